@@ -22,7 +22,6 @@ use crate::{Bench, NAME, baseline};
 
 const UNIT: &str = "events per second";
 const EVENTS: u64 = 50_000;
-const TRANSACTIONS: u64 = 15_000;
 
 /// Counts handler calls.
 #[derive(Debug)]
@@ -195,13 +194,13 @@ pub(crate) async fn transaction(bench: &Bench) {
             let database = bench.database().await;
             database.execute(baseline::LEDGER).await;
             let rate = work(&database).await;
-            assert_eq!(database.count("ledger").await as u64, TRANSACTIONS);
+            assert_eq!(database.count("ledger").await as u64, EVENTS);
             rate
         };
     let ours = async || {
         with_ledger(&|database| {
             let bodies = bodies.clone();
-            Box::pin(async move { drain(database, events(&bodies, TRANSACTIONS), credit).await })
+            Box::pin(async move { drain(database, events(&bodies, EVENTS), credit).await })
         })
         .await
     };
@@ -233,12 +232,12 @@ async fn row_at_a_time(database: &TestDatabase, bodies: Bodies, loops: usize) ->
     let texts: Vec<_> = bodies.iter().map(|body| str::from_utf8(body).unwrap()).collect();
     let fill = "INSERT INTO jobs (id, body) SELECT md5(n::text), ($1::text[])[1 + n % cardinality($1)]::jsonb
         FROM generate_series(1, $2::int) n";
-    database.admin.execute(fill, &[&texts, &(TRANSACTIONS as i32)]).await.unwrap();
+    database.admin.execute(fill, &[&texts, &(EVENTS as i32)]).await.unwrap();
     database.execute("VACUUM ANALYZE jobs").await;
     database.execute("CHECKPOINT").await;
     let (pool, start) = (pool(&database.url).unwrap(), Instant::now());
     join_all((0..loops).map(|_| tokio::spawn(baseline::row_at_a_time(pool.clone())))).await;
-    (TRANSACTIONS as f64 / start.elapsed().as_secs_f64()).into()
+    (EVENTS as f64 / start.elapsed().as_secs_f64()).into()
 }
 
 pub(crate) async fn latency(bench: &Bench) {

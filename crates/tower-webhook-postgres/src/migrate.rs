@@ -15,7 +15,9 @@ pub const MIGRATIONS: &[&str] = &[concat!(
     include_str!("../migrations/1/keys.sql"),
     include_str!("../migrations/1/inbox.sql"),
     include_str!("../migrations/1/worker.sql"),
+    include_str!("../migrations/1/fence.sql"),
     include_str!("../migrations/1/operator.sql"),
+    include_str!("../migrations/1/settings.sql"),
 )];
 
 const DEADLINE: Duration = Duration::from_secs(60);

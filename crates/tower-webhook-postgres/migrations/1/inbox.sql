@@ -35,7 +35,7 @@ BEGIN
         FROM unnest(_lanes) headless
         WHERE (
             SELECT true FROM webhook.queue
-            WHERE lane = headless AND state IN ('ready', 'suspect', 'running', 'done')
+            WHERE lane = headless AND state IN ('ready', 'suspect', 'running')
         ) IS NULL
     ));
 END $$;

@@ -112,28 +112,3 @@ BEGIN
     ) INTO _reached;
     RETURN _reached;
 END $$;
-
--- For handlers: marks an event done as part of the caller's transaction. It raises unless the
--- receipt's attempt still holds the event, so the caller's writes commit exactly once.
-CREATE FUNCTION webhook.complete(receipt text) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    _durable text := webhook.commit_durably();
-    _kind text := split_part(receipt, ':', 1);
-BEGIN
-    IF _kind = 'job' THEN
-        UPDATE webhook.queue SET state = 'done'
-        WHERE number = split_part(receipt, ':', 2)::bigint
-            AND token = split_part(receipt, ':', 3)::bigint AND state || '' = 'running';
-    ELSIF _kind = 'key' THEN
-        UPDATE webhook.keys SET token = NULL, lease_until = NULL
-        WHERE key = split_part(receipt, ':', 2)::uuid AND token = split_part(receipt, ':', 3)::uuid;
-    ELSE
-        RAISE 'webhook.complete needs event.receipt() or job.receipt(); only PostgresStore and the inbox give one'
-            USING ERRCODE = 'invalid_parameter_value';
-    END IF;
-    IF NOT FOUND THEN
-        RAISE 'this attempt no longer holds the webhook event: it was finished, or another attempt took over'
-            USING ERRCODE = 'WH001';
-    END IF;
-END $$;
-

@@ -75,25 +75,3 @@ BEGIN
     UPDATE webhook.keys SET event = NULL, expires_at = _expiries[array_position(_keys, key)] WHERE key = ANY (_keys);
 END $$;
 
--- Functions keep their plans, even behind a pooler. These settings give the same plan whether the
--- tables were empty or huge when it was made.
-DO $$
-DECLARE
-    _function record;
-BEGIN
-    FOR _function IN
-        SELECT p.oid::regprocedure signature, p.proname FROM pg_catalog.pg_proc p
-        JOIN pg_catalog.pg_language l ON l.oid = p.prolang
-        WHERE p.pronamespace = 'webhook'::regnamespace AND l.lanname = 'plpgsql'
-    LOOP
-        EXECUTE format(
-            'ALTER FUNCTION %s SET plan_cache_mode = force_generic_plan SET enable_seqscan = off '
-            'SET enable_bitmapscan = off SET jit = off', _function.signature);
-        -- A row that a handler's open transaction has locked must not stall a batch. Only our own
-        -- short transactions hold lanes, and a handler's transaction keeps its own settings.
-        IF _function.proname <> 'complete' THEN
-            EXECUTE format('ALTER FUNCTION %s SET lock_timeout = %L', _function.signature,
-                CASE _function.proname WHEN 'advance_lanes' THEN '5s' ELSE '250ms' END);
-        END IF;
-    END LOOP;
-END $$;

@@ -74,7 +74,6 @@ END $$;
 --   suspect  the same, but workers died while they held it, so it must run alone
 --   behind   waits for another event in its lane
 --   running  leased under token until run_at
---   done     committed by its handler, and not yet moved to results
 --   failed   since run_at, until someone acts
 CREATE TABLE webhook.queue (
     number bigint PRIMARY KEY,
@@ -89,14 +88,19 @@ CREATE TABLE webhook.queue (
     -- These two start again when an event is queued again.
     failures integer NOT NULL DEFAULT 0,
     crashes integer NOT NULL DEFAULT 0,
+    -- A running event that its handler has committed. It is no state, so that setting it writes to no index.
+    is_done boolean NOT NULL DEFAULT false,
     endpoint text COLLATE "C" NOT NULL,
     state text COLLATE "C" NOT NULL,
     last_error text
-) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, autovacuum_vacuum_cost_delay = 0);
+) WITH (
+    fillfactor = 50,
+    autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, autovacuum_vacuum_cost_delay = 0
+);
 CREATE INDEX queue_by_state ON webhook.queue (endpoint, state, run_at, number);
 -- This is what keeps two events of one lane from running at once.
 CREATE UNIQUE INDEX queue_lane_heads ON webhook.queue (lane)
-    WHERE lane IS NOT NULL AND state IN ('ready', 'suspect', 'running', 'done');
+    WHERE lane IS NOT NULL AND state IN ('ready', 'suspect', 'running');
 CREATE INDEX queue_lanes ON webhook.queue (lane, place, failures, number) WHERE state = 'behind';
 
 -- Finished events. Each event has a row either here or in the queue.

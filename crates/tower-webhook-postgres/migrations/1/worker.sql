@@ -52,16 +52,17 @@ CREATE FUNCTION webhook.renew(_numbers bigint[], _tokens bigint[], _lease bigint
 BEGIN
     UPDATE webhook.queue SET run_at = now() + webhook.millis(_lease) WHERE number = ANY (ARRAY(
         SELECT number FROM webhook.queue
-        WHERE number = ANY (_numbers) AND token = ANY (_tokens) AND state || '' IN ('running', 'done')
+        WHERE number = ANY (_numbers) AND token = ANY (_tokens) AND state || '' = 'running'
         FOR UPDATE SKIP LOCKED
     ));
     RETURN ARRAY(
         SELECT token FROM webhook.queue
-        WHERE number = ANY (_numbers) AND token = ANY (_tokens) AND state || '' IN ('running', 'done')
+        WHERE number = ANY (_numbers) AND token = ANY (_tokens) AND state || '' = 'running'
     );
 END $$;
 
--- Moves events from the queue to the results, and gives their lanes. NULL stands for any token.
+-- Moves events that are done, or held under one of the tokens, to the results, and gives their lanes.
+-- NULL stands for any token.
 CREATE FUNCTION webhook.archive(_numbers bigint[], _tokens bigint[], _is_discarded boolean) RETURNS uuid[]
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -70,7 +71,7 @@ DECLARE
     _lanes uuid[];
 BEGIN
     WITH finished AS (
-        DELETE FROM webhook.queue WHERE number = ANY (_numbers) AND (_tokens IS NULL OR token = ANY (_tokens))
+        DELETE FROM webhook.queue WHERE number = ANY (_numbers) AND (is_done OR _tokens IS NULL OR token = ANY (_tokens))
         RETURNING number, received_at, attempts, endpoint, last_error, lane
     ), recorded AS (
         INSERT INTO webhook.results
@@ -121,14 +122,12 @@ BEGIN
                 coalesce(error, q.last_error)
             FROM array_position(_tokens, q.token) i, LATERAL (SELECT _delays[i] delay, _errors[i] error) verdict
         )
-        WHERE number = ANY (_numbers) AND token = ANY (_tokens) AND state || '' = 'running'
+        WHERE number = ANY (_numbers) AND token = ANY (_tokens) AND state || '' = 'running' AND NOT is_done
         RETURNING lane
     )
     SELECT array_agg(lane) INTO _lanes FROM ended;
     -- What a handler committed as done stays done, whatever it returned.
-    PERFORM webhook.advance_lanes(_lanes || webhook.archive(ARRAY(
-        SELECT number FROM webhook.queue WHERE number = ANY (_numbers) AND state || '' = 'done'
-    ), _tokens, false));
+    PERFORM webhook.advance_lanes(_lanes || webhook.archive(_numbers, '{}', false));
 END $$;
 
 -- Takes back leases that ran out. Gives how many, and whether a suspect is due.
@@ -140,7 +139,7 @@ DECLARE
 BEGIN
     _numbers := ARRAY(
         SELECT number FROM webhook.queue
-        WHERE endpoint = _endpoint AND state IN ('running', 'done') AND run_at < now()
+        WHERE endpoint = _endpoint AND state = 'running' AND run_at < now()
         LIMIT _most FOR UPDATE SKIP LOCKED
     );
     recovered := cardinality(_numbers);
@@ -150,13 +149,11 @@ BEGIN
             UPDATE webhook.queue SET crashes = crashes + 1, run_at = now(),
                 state = CASE WHEN crashes + 1 >= 4 THEN 'failed' ELSE webhook.waiting_state(lane, crashes + 1) END,
                 last_error = 'the worker stopped, or lost its lease, while it held this event'
-            WHERE number = ANY (_numbers) AND state || '' = 'running'
+            WHERE number = ANY (_numbers) AND NOT is_done
             RETURNING lane
         )
         SELECT array_agg(lane) INTO _lanes FROM lost;
-        PERFORM webhook.advance_lanes(_lanes || webhook.archive(ARRAY(
-            SELECT number FROM webhook.queue WHERE number = ANY (_numbers) AND state || '' = 'done'
-        ), NULL, false));
+        PERFORM webhook.advance_lanes(_lanes || webhook.archive(_numbers, '{}', false));
     END IF;
     has_suspect := EXISTS (SELECT FROM webhook.queue WHERE endpoint = _endpoint AND state = 'suspect' AND run_at <= now())
         AND NOT EXISTS (SELECT FROM webhook.paused WHERE endpoint = _endpoint);

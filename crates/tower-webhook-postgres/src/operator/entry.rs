@@ -91,8 +91,8 @@ pub struct Entry {
 
 /// From the events `e`, the queue `q` and the results `r`.
 pub(super) const ENTRY_COLUMNS: &str = "e.number, e.endpoint, e.provider, e.id, e.type, e.tenant, e.bytes,
-    CASE WHEN r.is_discarded THEN 'discarded' WHEN q.state IS NULL THEN 'done'
-        WHEN q.state IN ('running', 'done', 'failed') THEN q.state ELSE 'pending' END,
+    CASE WHEN r.is_discarded THEN 'discarded' WHEN q.state IS NULL OR q.is_done THEN 'done'
+        WHEN q.state IN ('running', 'failed') THEN q.state ELSE 'pending' END,
     coalesce(q.attempts, r.attempts), coalesce(q.last_error, r.last_error), e.received_at, q.run_at, r.processed_at";
 
 impl Entry {

@@ -24,10 +24,10 @@ const EVENT: &str = "($2 IS NULL OR id = $2) AND ($3 IS NULL OR type = $3)";
 /// Where the events of each status are: a table, and a condition on it.
 const PLACES: [(Status, &str, &str); 6] = [
     (Status::Pending, "queue", "state IN ('ready', 'suspect', 'behind') AND $7 IS NULL"),
-    (Status::Running, "queue", "state = 'running' AND $7 IS NULL"),
+    (Status::Running, "queue", "state = 'running' AND NOT is_done AND $7 IS NULL"),
     (Status::Failed, "queue", "state = 'failed' AND ($7 IS NULL OR run_at <= $7)"),
     (Status::Done, "results", "NOT is_discarded AND ($7 IS NULL OR processed_at <= $7)"),
-    (Status::Done, "queue", "state = 'done' AND $7 IS NULL"),
+    (Status::Done, "queue", "state = 'running' AND is_done AND $7 IS NULL"),
     (Status::Discarded, "results", "is_discarded AND ($7 IS NULL OR processed_at <= $7)"),
 ];
 const POSTPONED: (&str, &str) =

@@ -88,10 +88,12 @@ pub(crate) async fn backlog(database: &Database, name: &str) -> Result<Stats, Er
     let sql = format!(
         "SELECT state, count,
             (SELECT extract(epoch FROM now() - received_at)::float8 FROM webhook.queue WHERE number = oldest)
-        FROM unnest('{{ready,suspect,behind,running,done,failed}}'::text[]) states (state), LATERAL (
+        FROM unnest('{{ready,suspect,behind,running,failed}}'::text[]) states (state), LATERAL (
             SELECT count(*), min(number + 0) oldest FROM webhook.queue
             WHERE endpoint = $1 AND state = states.state AND run_at {ANY_TIME}
         ) counted
+        UNION ALL SELECT 'done', count(*), 0 FROM webhook.queue
+            WHERE endpoint = $1 AND state = 'running' AND run_at {ANY_TIME} AND is_done
         UNION ALL SELECT 'paused', 0, 0 FROM webhook.paused WHERE endpoint = $1"
     );
     let mut stats = Stats { name: name.into(), ..Stats::default() };
@@ -110,5 +112,6 @@ pub(crate) async fn backlog(database: &Database, name: &str) -> Result<Stats, Er
             }
         }
     }
+    stats.running -= stats.done;
     Ok(stats)
 }

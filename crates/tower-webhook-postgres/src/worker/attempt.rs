@@ -1,10 +1,12 @@
 //! Runs one job's handler, and ends its transaction.
 
 use std::any::Any;
+use std::future::poll_fn;
 use std::panic::AssertUnwindSafe;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::task::Poll;
 use std::time::UNIX_EPOCH;
 
 use futures_util::FutureExt;
@@ -15,6 +17,8 @@ use tracing::Instrument;
 use super::job::{Job, Work};
 use super::lease::Lease;
 use super::settle::Verdict;
+use super::slots::Begun;
+use super::transaction::Transaction;
 use super::{Retry, telemetry};
 use crate::database::storable;
 
@@ -29,7 +33,8 @@ enum Failure {
     Outlived,
 }
 
-pub(super) async fn run(lease: &Lease, work: Work) -> Verdict {
+/// Takes the slot's begun transaction, and may leave another in its place.
+pub(super) async fn run(lease: &Lease, work: Work, begun: &mut Begun) -> Verdict {
     let start = Instant::now();
     if lease.ours_until() <= start {
         return Verdict::NotStarted;
@@ -42,10 +47,24 @@ pub(super) async fn run(lease: &Lease, work: Work) -> Verdict {
         attempt = work.attempt,
     );
     let attempt = async {
-        let work = Arc::new(work);
-        let handled = handle(lease, Job(work.clone()), start).await;
+        let work = Arc::new(Work { begun: begun.take().into(), ..work });
+        let (handled, asks_at_once) = {
+            let call = async { (lease.endpoint.handler)(Job(work.clone())).await };
+            let mut handler = pin!(AssertUnwindSafe(call).catch_unwind());
+            let returned = poll_fn(|context| Poll::Ready(handler.as_mut().poll(context))).await;
+            // A handler that waits for something else first must not hold a connection meanwhile.
+            Transaction::abandon(work.take_begun());
+            let asks_at_once = work.has_asked.load(SeqCst);
+            match returned {
+                Poll::Ready(returned) => (Ok(returned), asks_at_once),
+                Poll::Pending => (supervise(lease, handler, start).await, asks_at_once),
+            }
+        };
+        let handled = handled
+            .and_then(|returned| returned.map_err(Failure::Panicked)?.map_err(Failure::Returned));
+        let next = (asks_at_once && lease.endpoint.slots.has_line()).then_some(begun);
         let verdict =
-            end(lease, work, handled).await.unwrap_or_else(|failure| judge(lease, failure));
+            end(lease, work, handled, next).await.unwrap_or_else(|failure| judge(lease, failure));
         telemetry::count_attempt(&lease.endpoint.name, &verdict, start);
         verdict
     };
@@ -54,16 +73,18 @@ pub(super) async fn run(lease: &Lease, work: Work) -> Verdict {
 
 const LOST: Failure = Failure::Interrupted("the worker could not renew its lease");
 
-async fn handle(lease: &Lease, job: Job, start: Instant) -> Result<(), Failure> {
+async fn supervise<F: Future>(
+    lease: &Lease,
+    mut handler: Pin<&mut F>,
+    start: Instant,
+) -> Result<F::Output, Failure> {
     let settings = &lease.endpoint.worker.settings;
     let deadline = start + settings.handler_timeout;
-    let mut handler =
-        pin!(AssertUnwindSafe(async { (lease.endpoint.handler)(job).await }).catch_unwind());
     loop {
         // A handler must not go on while another worker may have its event, or the next in its lane.
         let next_look = lease.ours_until().min(Instant::now() + settings.renewal_period());
         match timeout_at(deadline.min(next_look), handler.as_mut()).await {
-            Ok(returned) => return returned.map_err(Failure::Panicked)?.map_err(Failure::Returned),
+            Ok(returned) => return Ok(returned),
             Err(_) if Instant::now() >= deadline => {
                 return Err(Failure::Interrupted("the handler timed out"));
             }
@@ -77,6 +98,7 @@ async fn end(
     lease: &Lease,
     work: Arc<Work>,
     handled: Result<(), Failure>,
+    next: Option<&mut Begun>,
 ) -> Result<Verdict, Failure> {
     work.is_over.store(true, SeqCst);
     let work = match Arc::try_unwrap(work) {
@@ -94,7 +116,8 @@ async fn end(
     match handled {
         Ok(()) if Instant::now() >= lease.ours_until() => Err(LOST),
         Ok(()) => {
-            Box::pin(transaction.commit(&work.receipt)).await.map_err(Failure::Uncommitted)?;
+            let commit = Box::pin(transaction.commit(lease, next));
+            commit.await.map_err(Failure::Uncommitted)?;
             Ok(Verdict::Committed)
         }
         // Dropping it closes the connection, where a rollback would wait behind that statement.

@@ -1,19 +1,22 @@
 //! One endpoint's loop: leases as much as its handlers will start soon, and starts them.
 
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::watch;
 use tokio::task::{JoinError, JoinSet};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep};
 
 use super::lease::{self, Batch, Cursor, Room};
 use super::settle::{self, Verdict};
-use super::{Endpoint, Tally, attempt, upkeep};
+use super::{Endpoint, Settings, Tally, attempt, upkeep};
 use crate::Error;
 
 const LARGEST_BATCH: usize = 512;
-/// A batch holds about as many jobs as were started in this time.
+/// Jobs that are in line or being recorded.
+const MOST_HELD: usize = 2 * LARGEST_BATCH;
+/// The line holds at most as many jobs as end in this time.
 const LOOK_AHEAD: Duration = Duration::from_millis(50);
 /// Jobs that have not started by then go back, for workers that are less busy.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -21,11 +24,11 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 pub(super) struct Dispatcher {
     endpoint: Arc<Endpoint>,
     stopping: watch::Receiver<bool>,
-    slots: Arc<Semaphore>,
     /// Each gives the size of its body and how it ended, once it is settled.
     jobs: JoinSet<(usize, Tally)>,
     held_bytes: usize,
     look_ahead: usize,
+    measured_at: Instant,
     cursor: Cursor,
     next_recovery: Instant,
     tally: Tally,
@@ -36,10 +39,10 @@ impl Dispatcher {
         Self {
             endpoint: endpoint.clone(),
             stopping,
-            slots: Arc::new(Semaphore::new(endpoint.worker.settings.concurrency)),
             jobs: JoinSet::new(),
             held_bytes: 0,
             look_ahead: 0,
+            measured_at: Instant::now(),
             cursor: Cursor::at_start(),
             next_recovery: Instant::now(),
             tally: Tally::default(),
@@ -69,6 +72,7 @@ impl Dispatcher {
                 _ = self.stopping.changed() => {}
             }
         }
+        endpoint.slots.dismiss_line();
         self.finish_all().await;
     }
 
@@ -99,7 +103,7 @@ impl Dispatcher {
         let Some(room) = self.wait_for_room().await else { return Ok(false) };
         let batch = lease::due(&self.endpoint, &mut self.cursor, room).await?;
         let found = !batch.is_empty();
-        self.start(batch).await;
+        self.start(batch);
         Ok(found)
     }
 
@@ -114,7 +118,7 @@ impl Dispatcher {
             let batch = lease::suspect(&self.endpoint).await?;
             let turn_ends = *turn_ends.get_or_insert_with(|| Instant::now() + period);
             has_suspect = !batch.is_empty();
-            self.start(batch).await;
+            self.start(batch);
             self.finish_all().await;
             if Instant::now() >= turn_ends {
                 self.next_recovery = Instant::now() + period;
@@ -126,57 +130,60 @@ impl Dispatcher {
 
     /// `None` if the worker is stopping.
     async fn wait_for_room(&mut self) -> Option<Room> {
-        let settings = &self.endpoint.worker.settings;
-        let (budget, most_jobs) =
-            (settings.memory_budget, settings.concurrency + 2 * LARGEST_BATCH);
-        while let Some(ended) = self.jobs.try_join_next() {
-            self.count(ended);
+        let Settings { concurrency, memory_budget, .. } = self.endpoint.worker.settings;
+        let mut stopping = self.stopping.clone();
+        let room = async {
+            loop {
+                // With half of the line left, so that slots do not stand empty during the lease.
+                let load = self.endpoint.slots.load_under(concurrency + self.look_ahead / 2).await;
+                while let Some(ended) = self.jobs.try_join_next() {
+                    self.count(ended);
+                }
+                if self.held_bytes >= memory_budget || self.jobs.len() >= concurrency + MOST_HELD {
+                    let ended = self.jobs.join_next().await?;
+                    self.count(ended);
+                    continue;
+                }
+                self.measure_pace();
+                let events =
+                    LARGEST_BATCH.min((concurrency + self.look_ahead).saturating_sub(load));
+                if events > 0 {
+                    return Some(Room { events, bytes: memory_budget - self.held_bytes });
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = stopping.wait_for(|is_stopping| *is_stopping) => None,
+            room = room => room,
         }
-        while self.held_bytes >= budget || self.jobs.len() >= most_jobs {
-            let ended = self.jobs.join_next().await?;
-            self.count(ended);
-        }
-        drop(self.slot(None).await?);
-        let events = LARGEST_BATCH.min(self.slots.available_permits() + self.look_ahead);
-        Some(Room { events, bytes: budget - self.held_bytes })
     }
 
-    async fn start(&mut self, batch: Batch) {
-        let start = Instant::now();
-        let mut started = 0;
-        let mut can_start = true;
+    fn measure_pace(&mut self) {
+        let ended = self.endpoint.slots.take_freed();
+        let elapsed = mem::replace(&mut self.measured_at, Instant::now()).elapsed();
+        let pace = ended as f64 * LOOK_AHEAD.div_duration_f64(elapsed);
+        // A few jobs that end together say little about how fast handlers are.
+        self.look_ahead = (pace as usize).min(4 * ended).min(MOST_HELD);
+    }
+
+    fn start(&mut self, batch: Batch) {
+        let leased_at = Instant::now();
         for (lease, work) in batch {
-            let slot = if can_start { self.slot(Some(start + LONGEST_WAIT)).await } else { None };
-            can_start = slot.is_some();
-            started += usize::from(can_start);
+            let (ticket, stopping) =
+                (self.endpoint.slots.line_up(leased_at), self.stopping.clone());
             let bytes = work.event.body().len();
             self.held_bytes += bytes;
             self.jobs.spawn(async move {
-                let verdict = match slot {
-                    Some(_slot) => attempt::run(&lease, work).await,
-                    None => Verdict::NotStarted,
-                };
+                let mut verdict = Verdict::NotStarted;
+                if let Some(mut begun) = ticket.slot(leased_at + LONGEST_WAIT).await {
+                    if !*stopping.borrow() {
+                        verdict = attempt::run(&lease, work, &mut begun).await;
+                    }
+                    lease.endpoint.slots.free(begun);
+                }
                 (bytes, settle::record(lease, verdict).await)
             });
-        }
-        // Jobs that only filled free slots say nothing about how fast handlers are.
-        let pace = started as f64 * LOOK_AHEAD.div_duration_f64(start.elapsed());
-        let waited = started.saturating_sub(self.endpoint.worker.settings.concurrency);
-        self.look_ahead = (pace as usize).min(4 * waited + started.min(4));
-    }
-
-    /// A free slot, unless the worker is stopping or the deadline comes first.
-    async fn slot(&mut self, deadline: Option<Instant>) -> Option<OwnedSemaphorePermit> {
-        if *self.stopping.borrow() {
-            return None;
-        }
-        if let Ok(slot) = self.slots.clone().try_acquire_owned() {
-            return Some(slot);
-        }
-        tokio::select! {
-            slot = self.slots.clone().acquire_owned() => slot.ok(),
-            _ = self.stopping.changed() => None,
-            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => None,
         }
     }
 

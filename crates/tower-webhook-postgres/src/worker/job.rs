@@ -1,12 +1,13 @@
 use std::fmt;
 use std::ops::Deref;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use tokio::sync::OnceCell;
 use tower_webhook::Event;
 
+use super::slots::Begun;
 use super::transaction::{Transaction, Transactions};
 use crate::Error;
 
@@ -22,8 +23,16 @@ pub(super) struct Work {
     pub(super) newest_of_type: Option<SystemTime>,
     pub(super) newest_of_lane: Option<SystemTime>,
     pub(super) transactions: Arc<Transactions>,
-    pub(super) transaction: OnceCell<Transaction>,
+    pub(super) begun: Mutex<Begun>,
+    pub(super) has_asked: AtomicBool,
+    pub(super) transaction: OnceCell<Box<Transaction>>,
     pub(super) is_over: AtomicBool,
+}
+
+impl Work {
+    pub(super) fn take_begun(&self) -> Begun {
+        self.begun.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
 }
 
 impl Job {
@@ -42,11 +51,15 @@ impl Job {
     /// If the database cannot be reached, or the handler has already returned.
     pub async fn transaction(&self) -> Result<&Transaction, Error> {
         let begin = || async {
-            let transaction = self.0.transactions.begin().await?;
+            self.0.has_asked.store(true, SeqCst);
+            let transaction = match self.0.take_begun() {
+                Some(begun) => begun,
+                None => self.0.transactions.begin().await?,
+            };
             self.check_running().map(|()| transaction)
         };
         self.check_running()?;
-        self.0.transaction.get_or_try_init(begin).await
+        Ok(self.0.transaction.get_or_try_init(begin).await?)
     }
 
     /// The argument for `SELECT webhook.complete($1)`, which marks this event done inside a

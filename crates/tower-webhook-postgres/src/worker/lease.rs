@@ -158,6 +158,8 @@ fn hold(
             newest_of_type: row.try_get(4)?,
             newest_of_lane: row.try_get(5)?,
             transactions: worker.transactions.clone(),
+            begun: Mutex::default(),
+            has_asked: AtomicBool::new(false),
             transaction: OnceCell::new(),
             is_over: AtomicBool::new(false),
         };

@@ -6,6 +6,7 @@ mod job;
 mod lease;
 mod retry;
 mod settle;
+mod slots;
 mod telemetry;
 mod transaction;
 mod upkeep;
@@ -23,6 +24,7 @@ pub use self::job::Job;
 use self::lease::Leases;
 pub use self::retry::Retry;
 use self::settle::Settler;
+use self::slots::Slots;
 pub use self::transaction::Transaction;
 use self::transaction::Transactions;
 use crate::database::bounded;
@@ -76,6 +78,7 @@ struct Shared {
 struct Endpoint {
     name: String,
     handler: Handler,
+    slots: Slots,
     bell: Arc<Notify>,
     worker: Arc<Shared>,
 }
@@ -272,6 +275,7 @@ impl Worker {
                 bell: worker.inbox.bell(&name),
                 name,
                 handler,
+                slots: Slots::new(worker.settings.concurrency),
                 worker: worker.clone(),
             })
         };

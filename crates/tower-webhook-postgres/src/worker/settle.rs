@@ -54,9 +54,11 @@ impl Settler {
         verdict: &Verdict,
     ) -> Result<(), Error> {
         let (delay, error) = match verdict {
-            Verdict::Done | Verdict::Committed => {
-                return self.finished.write(Finish { number, token }).await;
+            Verdict::Done => {
+                return self.finished.write(Finish { number, token: Some(token) }).await;
             }
+            // If a failover lost the commit, the event is not done, and must run again.
+            Verdict::Committed => return self.finished.write(Finish { number, token: None }).await,
             Verdict::Failed { delay, error } => (delay.map(millis), Some(error.clone())),
             Verdict::NotStarted => (Some(0), None),
         };
@@ -92,7 +94,7 @@ pub(super) async fn record(lease: Lease, verdict: Verdict) -> Tally {
 
 struct Finish {
     number: i64,
-    token: i64,
+    token: Option<i64>,
 }
 
 impl Write for Finish {

@@ -5,13 +5,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use deadpool_postgres::{Manager, Pool};
+use tokio::time::Instant;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row, SimpleQueryMessage};
 
+use super::lease::Lease;
+use super::slots::Begun;
 use crate::Error;
 use crate::database::{Checkout, DEADLINE, Database, with_deadline};
 
 const MOST_REMEMBERED_STATEMENTS: usize = 1000;
+/// How long a connection may go from job to job. A pooler's other clients wait for it meanwhile.
+const LONGEST_RELAY: Duration = Duration::from_millis(10);
 
 /// A job's transaction. The worker commits it or rolls it back, so do neither yourself.
 ///
@@ -20,6 +25,9 @@ const MOST_REMEMBERED_STATEMENTS: usize = 1000;
 pub struct Transaction {
     client: Checkout<Manager>,
     source: Arc<Transactions>,
+    taken_at: Instant,
+    /// No later than its `now()`.
+    begun_at: Instant,
 }
 
 /// Begins one worker's transactions.
@@ -42,11 +50,14 @@ impl Transactions {
         Self { pool: database.shared.clone(), begin, types: Mutex::default() }
     }
 
-    pub(super) async fn begin(self: &Arc<Self>) -> Result<Transaction, Error> {
+    pub(super) async fn begin(self: &Arc<Self>) -> Result<Box<Transaction>, Error> {
         // The handler's own timeout bounds the wait for a connection.
         let client = Checkout::from(&self.pool).await?;
-        with_deadline(async { Ok(client.batch_execute(&self.begin).await?) }).await?;
-        Ok(Transaction { client, source: self.clone() })
+        let now = Instant::now();
+        let transaction =
+            Transaction { client, source: self.clone(), taken_at: now, begun_at: now };
+        transaction.send(&self.begin).await?;
+        Ok(transaction.into())
     }
 
     fn types(&self) -> MutexGuard<'_, HashMap<String, Arc<[Type]>>> {
@@ -110,15 +121,40 @@ impl Transaction {
 
     /// COMMIT reports success on an aborted transaction. The fence before it fails on one, and on a
     /// lease that was lost.
-    pub(super) async fn commit(self, receipt: &str) -> Result<(), Error> {
-        let fence_and_commit = format!("SELECT webhook.complete('{receipt}'); COMMIT");
-        let committed = self.end(&fence_and_commit).await;
-        match committed {
-            Ok(()) => self.client.give_back(),
-            Err(ref error) if error.code().is_some() => self.roll_back().await,
-            Err(_) => {}
+    ///
+    /// Where a `next` job is waiting, the same round trip may begin its transaction.
+    pub(super) async fn commit(
+        mut self: Box<Self>,
+        &Lease { number, token, .. }: &Lease,
+        next: Option<&mut Begun>,
+    ) -> Result<(), Error> {
+        self.begun_at = Instant::now();
+        let next = next.filter(|_| {
+            self.begun_at < self.taken_at + LONGEST_RELAY && self.source.pool.status().waiting == 0
+        });
+        let mut sql = format!("SELECT webhook.complete_job({number}, {token}); COMMIT");
+        if next.is_some() {
+            sql.extend(["; ", &self.source.begin]);
+        }
+        let committed = self.send(&sql).await;
+        match (&committed, next) {
+            (Ok(()), Some(next)) => *next = Some(self),
+            (Ok(()), None) => self.client.give_back(),
+            (Err(error), _) if error.code().is_some() => self.roll_back().await,
+            (Err(_), _) => {}
         }
         committed
+    }
+
+    pub(super) fn is_newer_than(&self, time: Instant) -> bool {
+        self.begun_at > time
+    }
+
+    /// Ends a transaction that was begun in vain.
+    pub(super) fn abandon(begun: Begun) {
+        if let Some(transaction) = begun {
+            tokio::spawn(transaction.roll_back());
+        }
     }
 
     pub(super) async fn roll_back(self) {
@@ -133,10 +169,10 @@ impl Transaction {
     /// For a transaction that someone still holds. After a rollback their next write would commit
     /// by itself; after an error it fails, and the locks are freed all the same.
     pub(super) async fn abort(&self) {
-        let _ = self.end("DO $$ BEGIN RAISE 'the job outlived its handler'; END $$").await;
+        let _ = self.send("DO $$ BEGIN RAISE 'the job outlived its handler'; END $$").await;
     }
 
-    async fn end(&self, sql: &str) -> Result<(), Error> {
+    async fn send(&self, sql: &str) -> Result<(), Error> {
         with_deadline(async { Ok(self.client.batch_execute(sql).await?) }).await
     }
 }

@@ -10,8 +10,8 @@ use tower_webhook_postgres::{Inbox, Job, pool};
 
 use crate::receiving::receive;
 use crate::{
-    CREDIT, Gate, HOUR, NAME, Running, SECRET, credit, database, delivery, enqueue, entry, event,
-    inbox, until_count,
+    CREDIT, Gate, HOUR, NAME, Running, SECRET, count, credit, database, delivery, enqueue, entry,
+    event, inbox, until_count,
 };
 
 async fn pool_of(size: usize, url: &str) -> Pool {
@@ -216,4 +216,90 @@ async fn a_handler_is_stopped_once_a_renewal_finds_its_event_taken() {
     // It waits for its handlers, and the gate stays closed.
     worker.stop().await;
     assert_eq!(database.count("webhook.queue WHERE token = 0 AND state = 'running'").await, 1);
+}
+
+/// In a backlog a connection goes from one job to the next, with its transaction begun.
+#[tokio::test]
+async fn jobs_in_a_backlog_do_not_share_their_fates_or_keep_a_connection_they_did_not_ask_for() {
+    const KINDS: [&str; 7] = ["error", "swallowed", "deferred", "set", "idle", "pool", "late"];
+    let database = database().await;
+    database
+        .execute("CREATE TABLE once (n int UNIQUE INITIALLY DEFERRED); GRANT ALL ON once TO PUBLIC")
+        .await;
+    let pool = pool_of(1, &database.url).await;
+    let inbox = Inbox::new(pool.clone()).await.unwrap();
+    let handler = async |job: Job, pool: Pool| {
+        let kind = job.event_type().unwrap();
+        match kind {
+            "idle" => return Ok(()),
+            "pool" => return Ok(drop(pool.get().await?)),
+            "late" => tokio::task::yield_now().await,
+            _ => {}
+        }
+        let transaction = job.transaction().await?;
+        match kind {
+            "set" => {
+                transaction.batch_execute("SET TRANSACTION ISOLATION LEVEL SERIALIZABLE").await?
+            }
+            "deferred" => transaction.batch_execute("INSERT INTO once VALUES (1), (1)").await?,
+            _ => {}
+        }
+        let sql =
+            "INSERT INTO ledger VALUES ($1 || ' ' || current_setting('transaction_isolation'))";
+        transaction.execute(sql, &[&kind]).await?;
+        match kind {
+            "error" => return Err("no".into()),
+            "swallowed" => drop(transaction.execute("SELECT 1 / 0", &[]).await),
+            _ => {}
+        }
+        Ok(())
+    };
+    let kinds = KINDS.repeat(20).into_iter().flat_map(|kind| ["ok", "ok", kind]);
+    enqueue(&inbox, kinds.enumerate().map(|(n, kind)| event(n).with_event_type(kind))).await;
+    let shared = pool.clone();
+    let worker = inbox.worker().handle(NAME, move |job| handler(job, shared.clone()));
+    let tally = worker.concurrency(1).backoff(|_| HOUR).run_until_idle().await.unwrap();
+
+    assert_eq!((tally.done, tally.retried), (360, 60));
+    let sums = "SELECT string_agg(id || ' ' || count, ', ' ORDER BY id)
+        FROM (SELECT id, count(*) FROM ledger GROUP BY id) sums";
+    assert_eq!(
+        database.value::<String>(sums).await,
+        "late read committed 20, ok read committed 280, set serializable 20"
+    );
+    let returned = pool.get().await.unwrap();
+    assert!(returned.batch_execute("SAVEPOINT only_in_a_transaction").await.is_err());
+}
+
+#[tokio::test]
+async fn an_event_whose_commit_a_failover_lost_is_not_recorded_as_done() {
+    let (database, inbox) = inbox().await;
+    database
+        .execute(
+            "CREATE FUNCTION forget() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN OLD; END $$;
+            CREATE TRIGGER forget BEFORE UPDATE ON webhook.queue FOR EACH ROW
+                WHEN (NEW.is_done AND NEW.attempts = 1) EXECUTE FUNCTION forget()",
+        )
+        .await;
+    enqueue(&inbox, [event(1)]).await;
+    inbox.worker().handle(NAME, credit).run_until_idle().await.unwrap();
+    assert_eq!(entry(&inbox, "1").await.status, Status::Running);
+
+    database.execute("UPDATE webhook.queue SET run_at = now()").await;
+    inbox.worker().handle(NAME, credit).run_until_idle().await.unwrap();
+    let entry = entry(&inbox, "1").await;
+    assert_eq!((entry.status, entry.attempts), (Status::Done, 2));
+}
+
+#[tokio::test]
+async fn a_committed_event_counts_as_done_before_its_worker_has_recorded_it() {
+    let (database, inbox) = inbox().await;
+    enqueue(&inbox, [event(1), event(2)]).await;
+    let gate = Gate::closed();
+    let _worker = Running::start(gate.worker(&inbox));
+    gate.until_seen(2).await;
+    database.execute("SELECT webhook.complete_job(number, token) FROM webhook.queue LIMIT 1").await;
+    let stats = inbox.stats().await.unwrap().remove(0);
+    assert_eq!((stats.running, stats.done), (1, 1));
+    assert_eq!((count(&inbox, Status::Running).await, count(&inbox, Status::Done).await), (1, 1));
 }

@@ -58,6 +58,23 @@ async fn jobs_do_not_keep_a_read_only_connection() {
     assert_eq!((tally.retried, tally.done, tally.failed), (1, 1, 0));
 }
 
+#[tokio::test]
+async fn a_lost_reply_to_a_commit_that_begins_the_next_job_doubles_and_loses_nothing() {
+    let (database, proxy, url) = proxied().await;
+    database.execute(CREATE_LEDGER).await;
+    let inbox = Inbox::connect(&url).await.unwrap();
+    for id in 0..200 {
+        enqueue(&inbox, &format!("evt_{id}"), vec![]).await;
+    }
+    proxy.inject_after("COMMIT; BEGIN", NetworkFault::Cut);
+    let worker = inbox.worker().handle("ledger", credit).concurrency(2);
+    worker.backoff(|_| Duration::ZERO).run_until_idle().await.unwrap();
+    assert_eq!(proxy.replies_caught(), 1);
+    assert_eq!(database.count("ledger").await, 200);
+    assert_eq!(database.count("(SELECT DISTINCT * FROM ledger) credits").await, 200);
+    assert_eq!(database.count("webhook.queue").await, 0);
+}
+
 /// The server cannot commit a lease until it has sent the bodies, and their rows stay locked meanwhile.
 #[tokio::test]
 async fn a_worker_that_vanishes_while_it_fetches_a_large_body_does_not_keep_it() {
