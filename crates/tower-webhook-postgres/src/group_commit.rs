@@ -176,13 +176,3 @@ impl<W: Write> Drop for Flusher<W> {
         }
     }
 }
-
-/// One column of a batch, as an array parameter.
-pub(crate) fn column<'a, W, T>(rows: &[&'a W], value: impl Fn(&'a W) -> T) -> Vec<T> {
-    rows.iter().map(|row| value(row)).collect()
-}
-
-/// Reads the rows of a function that names only the keys it refused, each with a flag.
-pub(crate) fn refusals(rows: &[tokio_postgres::Row]) -> Result<HashMap<Uuid, bool>, Error> {
-    rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect()
-}

@@ -26,6 +26,7 @@
 
 #![warn(missing_docs, missing_debug_implementations)]
 
+mod batch;
 mod connect;
 mod database;
 mod error;

@@ -14,6 +14,7 @@ pub const MIGRATIONS: &[&str] = &[concat!(
     include_str!("../migrations/1/tables.sql"),
     include_str!("../migrations/1/keys.sql"),
     include_str!("../migrations/1/inbox.sql"),
+    include_str!("../migrations/1/lone.sql"),
     include_str!("../migrations/1/worker.sql"),
     include_str!("../migrations/1/fence.sql"),
     include_str!("../migrations/1/operator.sql"),

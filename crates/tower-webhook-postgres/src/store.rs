@@ -7,9 +7,10 @@ use tokio_postgres::types::Type;
 use tower_webhook::store::{Claim, DedupeStore, Key, StoreError, Token, async_trait};
 use uuid::Uuid;
 
+use crate::batch::{Call, column};
 use crate::database::{Database, millis, uuid};
 use crate::expiry::Expiry;
-use crate::group_commit::{GroupCommit, Write, column, refusals};
+use crate::group_commit::{GroupCommit, Write};
 use crate::{Error, migrate};
 
 /// A [`DedupeStore`] in Postgres, shared by all replicas.
@@ -123,9 +124,14 @@ impl Write for ClaimKey {
 
     async fn commit(database: &Database, rows: &[&Self]) -> Result<Vec<Claim>, Error> {
         let sorted = by_key(rows);
-        let refused = database
-            .query(
-                "SELECT * FROM webhook.claim_keys($1, $2, $3, $4)",
+        let call = Call {
+            lone: "CALL webhook.claim_key($1, $2, $3, $4, NULL)",
+            many: "SELECT * FROM webhook.claim_keys($1, $2, $3, $4)",
+        };
+        let is_done = call
+            .send(
+                database,
+                rows,
                 &[
                     (&column(&sorted, |row| row.key), Type::UUID_ARRAY),
                     (&column(&sorted, |row| row.token), Type::UUID_ARRAY),
@@ -134,12 +140,12 @@ impl Write for ClaimKey {
                 ],
             )
             .await?;
-        let is_done = refusals(&refused)?;
-        Ok(column(rows, |row| match is_done.get(&row.key) {
+        let answer = |row: &&Self| match is_done.get(&row.key) {
             None => Claim::Acquired { receipt: None },
             Some(true) => Claim::Done,
             Some(false) => Claim::InFlight,
-        }))
+        };
+        Ok(rows.iter().map(answer).collect())
     }
 
     fn key(&self) -> Option<Uuid> {
@@ -161,15 +167,19 @@ impl Write for CompleteKey {
 
     async fn commit(database: &Database, rows: &[&Self]) -> Result<Vec<()>, Error> {
         let sorted = by_key(rows);
-        database
-            .query(
-                "SELECT webhook.complete_keys($1, $2)",
-                &[
-                    (&column(&sorted, |row| row.key), Type::UUID_ARRAY),
-                    (&column(&sorted, |row| row.retention), Type::INT8_ARRAY),
-                ],
-            )
-            .await?;
+        let call = Call {
+            lone: "CALL webhook.complete_key($1, $2)",
+            many: "CALL webhook.complete_keys($1, $2)",
+        };
+        call.send(
+            database,
+            rows,
+            &[
+                (&column(&sorted, |row| row.key), Type::UUID_ARRAY),
+                (&column(&sorted, |row| row.retention), Type::INT8_ARRAY),
+            ],
+        )
+        .await?;
         Ok(vec![(); rows.len()])
     }
 

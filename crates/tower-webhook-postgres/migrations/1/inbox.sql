@@ -91,12 +91,12 @@ BEGIN
             ) arrays
         ), stored AS (
             INSERT INTO webhook.events
-            SELECT number, key, lane, now() + webhook.millis(retention), now(), signed_at, occurred_at, bytes, is_late,
+            SELECT number, key, lane, webhook.after(retention), now(), signed_at, occurred_at, bytes, is_late,
                 endpoint, provider, id, type, tenant, ordering_key, query, headers, substr(_bodies, start, bytes)
             FROM new WHERE number IS NOT NULL
         )
-        INSERT INTO webhook.queue (number, received_at, run_at, lane, place, bytes, endpoint, state)
-        SELECT number, now(), now(), lane, CASE WHEN lane IS NOT NULL THEN coalesce(occurred_at, now()) END,
+        INSERT INTO webhook.queue (number, lane, place, bytes, endpoint, state)
+        SELECT number, lane, CASE WHEN lane IS NOT NULL THEN coalesce(occurred_at, now()) END,
             bytes, endpoint, webhook.waiting_state(lane, 0)
         FROM new WHERE number IS NOT NULL;
         _changed_lanes := array_remove(_lanes, NULL);

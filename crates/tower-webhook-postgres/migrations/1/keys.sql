@@ -13,8 +13,8 @@ BEGIN
     PERFORM webhook.commit_durably() FROM webhook.keys WHERE key = ANY (_keys) LIMIT 1 FOR KEY SHARE;
 END $$;
 
-CREATE FUNCTION webhook.millis(amount bigint) RETURNS interval LANGUAGE sql IMMUTABLE AS $$
-    SELECT amount * interval '1 millisecond'
+CREATE FUNCTION webhook.after(millis bigint) RETURNS timestamptz LANGUAGE sql STABLE AS $$
+    SELECT now() + millis * interval '1 millisecond'
 $$;
 
 CREATE FUNCTION webhook.is_vacant(lease_until timestamptz, expires_at timestamptz) RETURNS boolean
@@ -30,7 +30,7 @@ DECLARE
 BEGIN
     -- The expiry is set now, so that completing changes no indexed column.
     INSERT INTO webhook.keys AS k (key, token, lease_until, expires_at)
-    SELECT new.key, new.token, now() + webhook.millis(new.lease), now() + webhook.millis(new.lease + new.retention)
+    SELECT new.key, new.token, webhook.after(new.lease), webhook.after(new.lease + new.retention)
     FROM (SELECT unnest(_keys) key, unnest(_tokens) token, unnest(_leases) lease, unnest(_retentions) retention) new
     -- Looking first spares duplicates a write, and a wait for the row's lock.
     WHERE (SELECT webhook.is_vacant(lease_until, expires_at) FROM webhook.keys WHERE key = new.key) IS NOT FALSE
@@ -54,7 +54,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION webhook.complete_keys(_keys uuid[], _retentions bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE PROCEDURE webhook.complete_keys(_keys uuid[], _retentions bigint[]) LANGUAGE plpgsql AS $$
 DECLARE
     _durable text := webhook.commit_durably();
     _completed integer;
@@ -62,7 +62,7 @@ DECLARE
 BEGIN
     UPDATE webhook.keys
     SET token = NULL, lease_until = NULL,
-        expires_at = greatest(expires_at, now() + webhook.millis(_retentions[array_position(_keys, key)]))
+        expires_at = greatest(expires_at, webhook.after(_retentions[array_position(_keys, key)]))
     WHERE key = ANY (_keys) AND event IS NULL;
     GET DIAGNOSTICS _completed = ROW_COUNT;
     IF _completed = cardinality(_keys) THEN
@@ -72,7 +72,7 @@ BEGIN
     -- Some leases ran out, and their keys were removed, or taken over by an inbox.
     WITH completed AS (
         INSERT INTO webhook.keys AS k (key, expires_at)
-        SELECT unnest(_keys), now() + webhook.millis(unnest(_retentions))
+        SELECT unnest(_keys), webhook.after(unnest(_retentions))
         ON CONFLICT (key) DO UPDATE SET token = NULL, lease_until = NULL,
             expires_at = CASE WHEN k.event IS NULL THEN greatest(k.expires_at, excluded.expires_at) END
         RETURNING event

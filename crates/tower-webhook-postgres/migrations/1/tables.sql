@@ -77,8 +77,8 @@ END $$;
 --   failed   since run_at, until someone acts
 CREATE TABLE webhook.queue (
     number bigint PRIMARY KEY,
-    received_at timestamptz NOT NULL,
-    run_at timestamptz NOT NULL,
+    received_at timestamptz NOT NULL DEFAULT now(),
+    run_at timestamptz NOT NULL DEFAULT now(),
     token bigint,
     -- A digest of the endpoint and the ordering key, and this event's place among those that share it.
     lane uuid,
@@ -91,7 +91,7 @@ CREATE TABLE webhook.queue (
     -- A running event that its handler has committed. It is no state, so that setting it writes to no index.
     is_done boolean NOT NULL DEFAULT false,
     endpoint text COLLATE "C" NOT NULL,
-    state text COLLATE "C" NOT NULL,
+    state text COLLATE "C" NOT NULL DEFAULT 'ready',
     last_error text
 ) WITH (
     fillfactor = 50,

@@ -32,7 +32,7 @@ BEGIN
     RETURN QUERY
     WITH leased AS (
         UPDATE webhook.queue
-        SET state = 'running', run_at = now() + webhook.millis(_lease), token = _nonce # number, attempts = attempts + 1
+        SET state = 'running', run_at = webhook.after(_lease), token = _nonce # number, attempts = attempts + 1
         WHERE ctid = ANY (_rows)
         RETURNING number, token, attempts, failures, lane
     )
@@ -50,7 +50,7 @@ END $$;
 -- own transaction has it, and nobody else can take it meanwhile.
 CREATE FUNCTION webhook.renew(_numbers bigint[], _tokens bigint[], _lease bigint) RETURNS bigint[] LANGUAGE plpgsql AS $$
 BEGIN
-    UPDATE webhook.queue SET run_at = now() + webhook.millis(_lease) WHERE number = ANY (ARRAY(
+    UPDATE webhook.queue SET run_at = webhook.after(_lease) WHERE number = ANY (ARRAY(
         SELECT number FROM webhook.queue
         WHERE number = ANY (_numbers) AND token = ANY (_tokens) AND state || '' = 'running'
         FOR UPDATE SKIP LOCKED
@@ -115,7 +115,7 @@ BEGIN
         UPDATE webhook.queue q SET (token, state, run_at, attempts, failures, crashes, last_error) = (
             SELECT NULL::bigint,
                 CASE WHEN delay IS NULL THEN 'failed' ELSE webhook.waiting_state(q.lane, q.crashes * (error IS NULL)::int) END,
-                now() + webhook.millis(coalesce(delay, 0)),
+                webhook.after(coalesce(delay, 0)),
                 q.attempts - (error IS NULL)::int,
                 q.failures + (error IS NOT NULL)::int,
                 q.crashes * (error IS NULL)::int,

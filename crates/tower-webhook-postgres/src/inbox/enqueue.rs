@@ -11,8 +11,9 @@ use uuid::Uuid;
 
 use super::stored::encode_headers;
 use crate::Error;
+use crate::batch::{Call, Column, column};
 use crate::database::{Database, millis, storable, uuid};
-use crate::group_commit::{Write, column, refusals};
+use crate::group_commit::Write;
 
 /// For names that are shown and searched. Keys and lanes are digests of the whole text.
 const LONGEST_NAME: usize = 512;
@@ -72,14 +73,18 @@ impl Write for NewEvent {
         i32::try_from(bytes + 1).map_err(|_| Error::new("the body is too large for Postgres"))?;
         let lengths = column(rows, |row| row.body.len() as i32);
         let starts: Vec<_> = lengths
+            .0
             .iter()
             .scan(1, |next, length| Some(std::mem::replace(next, *next + length)))
             .collect();
-        let sql = "SELECT * FROM webhook.enqueue($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)";
-        let refused = database
-            .query_sending(
-                bytes,
-                sql,
+        let call = Call {
+            lone: "CALL webhook.enqueue_one($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, NULL)",
+            many: "SELECT * FROM webhook.enqueue($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)",
+        };
+        let is_duplicate = call
+            .send(
+                database,
+                rows,
                 &[
                     (&column(rows, |row| row.key), Type::UUID_ARRAY),
                     (&column(rows, |row| row.retention), Type::INT8_ARRAY),
@@ -96,17 +101,17 @@ impl Write for NewEvent {
                     (&column(rows, |row| &row.query), Type::TEXT_ARRAY),
                     (&column(rows, |row| &row.headers), Type::BYTEA_ARRAY),
                     (&Bodies { rows, bytes }, Type::BYTEA),
-                    (&starts, Type::INT4_ARRAY),
+                    (&Column(starts), Type::INT4_ARRAY),
                     (&lengths, Type::INT4_ARRAY),
                 ],
             )
             .await?;
-        let is_duplicate = refusals(&refused)?;
-        Ok(column(rows, |row| match is_duplicate.get(&row.key) {
+        let answer = |row: &&Self| match is_duplicate.get(&row.key) {
             None => Enqueued::Stored,
             Some(true) => Enqueued::Duplicate,
             Some(false) => Enqueued::InFlight,
-        }))
+        };
+        Ok(rows.iter().map(answer).collect())
     }
 
     fn key(&self) -> Option<Uuid> {

@@ -142,7 +142,7 @@ pub(crate) async fn prune_endpoint(
     mut progress: impl FnMut(u64),
 ) -> Result<u64, Error> {
     // Fixed, or the pruning of a busy endpoint would never end.
-    let sql = "SELECT now() - webhook.millis($1)";
+    let sql = "SELECT webhook.after(-$1)";
     let before: SystemTime =
         database.query_one(sql, &[(&millis(age), Type::INT8)]).await?.try_get(0)?;
     let mut removed = 0;

@@ -8,8 +8,9 @@ use tokio_postgres::types::Type;
 use super::Tally;
 use super::lease::Lease;
 use crate::Error;
+use crate::batch::column;
 use crate::database::{Database, millis};
-use crate::group_commit::{GroupCommit, Write, column};
+use crate::group_commit::{GroupCommit, Write};
 
 const RETRY_FOR: Duration = Duration::from_secs(60);
 const ROUND: Duration = Duration::from_millis(25);
