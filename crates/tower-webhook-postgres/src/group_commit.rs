@@ -67,18 +67,23 @@ impl<W: Write> GroupCommit<W> {
 
     /// Answers after the commit. On an error the row may or may not have been written.
     pub(crate) async fn write(&self, row: W) -> Result<W::Answer, Error> {
+        // With nobody to share a commit with, the way through a task would only add time.
+        let alone = self.0.flusher_if(self.0.lock(), |state| state.flushers == 0);
+        if let Some(flusher) = alone {
+            let result = Box::pin(W::commit(&self.0.database, &[&row])).await;
+            drop(flusher);
+            self.0.start_flusher(self.0.lock());
+            if !result.as_ref().is_err_and(Error::is_contention) {
+                return result.map(|mut answers| answers.remove(0));
+            }
+        }
         let (caller, answer) = oneshot::channel();
-        let needs_flusher = {
+        {
             let mut state = self.0.lock();
             // While the database stalls, the bodies of callers who gave up must not pile up here.
             while state.waiting.pop_front_if(|oldest| oldest.caller.is_closed()).is_some() {}
             state.waiting.push_back(Waiter { row, caller });
-            let needs_flusher = state.flushers < FLUSHERS;
-            state.flushers += usize::from(needs_flusher);
-            needs_flusher
-        };
-        if needs_flusher {
-            tokio::spawn(Flusher { shared: self.0.clone(), is_counted: true }.run());
+            self.0.start_flusher(state);
         }
         with_deadline(async {
             answer.await.unwrap_or_else(|_| Err(Error::new("the runtime is shutting down")))
@@ -90,6 +95,24 @@ impl<W: Write> GroupCommit<W> {
 impl<W: Write> Shared<W> {
     fn lock(&self) -> MutexGuard<'_, State<W>> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn flusher_if(
+        self: &Arc<Self>,
+        mut state: MutexGuard<'_, State<W>>,
+        is_wanted: impl Fn(&State<W>) -> bool,
+    ) -> Option<Flusher<W>> {
+        is_wanted(&state).then(|| {
+            state.flushers += 1;
+            Flusher { shared: self.clone(), is_counted: true }
+        })
+    }
+
+    fn start_flusher(self: &Arc<Self>, state: MutexGuard<'_, State<W>>) {
+        let is_wanted = |state: &State<W>| state.flushers < FLUSHERS && !state.waiting.is_empty();
+        if let Some(flusher) = self.flusher_if(state, is_wanted) {
+            tokio::spawn(flusher.run());
+        }
     }
 
     async fn flush(self: &Arc<Self>, batch: Vec<Waiter<W>>) {
