@@ -48,10 +48,22 @@ fn nanos_each(start: Instant, calls: usize) -> Sample {
 }
 
 fn bare_hmac(requests: &[Request<Bytes>]) -> Contender<'_> {
-    let keyed = Hmac::<Sha256>::new_from_slice(SECRET.as_bytes()).unwrap();
-    timed("the bare HMAC", requests, move |request| {
+    let keyed = keyed();
+    timed("the bare HMAC of the body", requests, move |request| {
         black_box(keyed.clone().chain_update(request.body()).finalize());
     })
+}
+
+fn stripes_hmac(requests: &[Request<Bytes>]) -> Contender<'_> {
+    let keyed = keyed();
+    timed("the bare HMAC of what Stripe signs", requests, move |request| {
+        let stamped = keyed.clone().chain_update(black_box("1700000000."));
+        black_box(stamped.chain_update(request.body()).finalize());
+    })
+}
+
+fn keyed() -> Hmac<Sha256> {
+    Hmac::new_from_slice(SECRET.as_bytes()).unwrap()
 }
 
 fn ours<'a>(
@@ -88,8 +100,9 @@ pub(crate) async fn verify(bench: &Bench) {
     for &kilobytes in if is_generated { &[1, 8, 64][..] } else { &[8] } {
         let bodies = bench.bodies(kilobytes);
         let requests = signed(sender.clone(), &bodies).await;
-        let contenders =
-            [ours("tower-webhook", sender.clone(), &requests, false), bare_hmac(&requests)];
+        let mut contenders =
+            vec![ours("tower-webhook", sender.clone(), &requests, false), bare_hmac(&requests)];
+        contenders.extend(is_generated.then(|| stripes_hmac(&requests)));
         report(bench).compare(&format!("verify and id, {}", bodies.label), UNIT, contenders).await;
     }
 

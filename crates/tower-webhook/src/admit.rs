@@ -61,7 +61,8 @@ impl Route {
         telemetry::count_secret(self.name(), proof.secret_index);
 
         let (mut event, lacks_id) = identify::event(sender, &stamp, &proof, delivery);
-        (event.tenant, event.retention) = (tenant, limits.retention);
+        let placed = event.event_mut();
+        (placed.tenant, placed.retention) = (tenant, limits.retention);
         let now = endpoint.clock.now();
         let freshness = verify::freshness(sender.scheme(), &event, now, limits.tolerance);
         let handshake = sender.provider().handshake(&event, proof.key);
@@ -77,7 +78,6 @@ impl Route {
         let slot = endpoint.in_flight.enter(limits.in_flight).ok_or_else(|| {
             Reply::unavailable(format_args!("{} events are in flight already", limits.in_flight))
         })?;
-        let mut event = VerifiedEvent::new(event, proof.secret_index);
         // An empty key would merge every event that has one.
         let key_by = |key: &Option<KeyFn>| key.as_ref()?(&event).filter(|key| !key.is_empty());
         // Where a replayer can choose the id, none may equal a key. No id starts with a NUL.

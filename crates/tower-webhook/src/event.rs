@@ -30,7 +30,7 @@ pub struct Event {
     pub(crate) id: String,
     body: Bytes,
     pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
-    query: Option<String>,
+    pub(crate) query: Option<String>,
     pub(crate) signed_at: Option<SystemTime>,
     event_type: OnceLock<Option<String>>,
     occurred_at: OnceLock<Option<SystemTime>>,

@@ -153,13 +153,15 @@ impl Draft<'_> {
         let signed_body =
             signed_body.ok_or_else(|| ConfigError::new("this body cannot be signed"))?;
         let urls = sender.signed_urls(uri.query());
-        let message = scheme.signed_parts(
-            timestamp.as_deref().unwrap_or_default().as_bytes(),
-            id.as_bytes(),
-            self.method.as_str(),
-            urls.first().map_or("", String::as_str),
-            &signed_body,
-        );
+        let message: Vec<_> = scheme
+            .signed_parts(
+                timestamp.as_deref().unwrap_or_default().as_bytes(),
+                id.as_bytes(),
+                self.method.as_str(),
+                urls.first().map_or("", String::as_str),
+                &signed_body,
+            )
+            .collect();
         let signature =
             key.sign(&message).ok_or_else(|| ConfigError::new("this key cannot sign"))?;
         let kind = scheme.kinds.iter().find(|(_, algorithm)| *algorithm == key.algorithm());

@@ -67,7 +67,7 @@ impl Verifier {
         let proof = verify::signature(&self.sender, &self.keys, &stamp, delivery)?;
         let (event, _) = identify::event(&self.sender, &stamp, &proof, delivery);
         verify::freshness(scheme, &event, now, scheme.tolerance)?;
-        Ok(VerifiedEvent::new(event, proof.secret_index))
+        Ok(event)
     }
 }
 

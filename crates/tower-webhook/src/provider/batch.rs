@@ -14,7 +14,7 @@ pub(super) fn elements(batch: &Event, element: Scheme) -> Result<Vec<Event>, Pay
     let event = |(index, item): (usize, &RawValue)| {
         let mut event = Event::new(sender.name(), "", body.slice_ref(item.get().as_bytes()));
         let own_id = sender.scheme().id_field().and_then(|field: &Field| field.read(&event));
-        let place_in_batch = || digest_id(&[&index.to_be_bytes(), batch.id().as_bytes()]);
+        let place_in_batch = || digest_id([&index.to_be_bytes(), batch.id().as_bytes()]);
         event.id = own_id.map_or_else(place_in_batch, printable);
         event.sender = Some(sender.clone());
         event.headers.clone_from(&batch.headers);

@@ -44,7 +44,7 @@ impl HubSpot {
             let mut fields: BTreeMap<String, &RawValue> = json::parse(event.body())?;
             fields.remove("attemptNumber");
             let content = serde_json::to_vec(&fields).expect("a map with string keys is JSON");
-            event.dedupe_id = Some(digest_id(&[&content, event.id().as_bytes()]));
+            event.dedupe_id = Some(digest_id([&content, event.id().as_bytes()]));
         }
         Ok(events)
     }

@@ -83,5 +83,5 @@ impl Provider for Twilio {
 }
 
 fn body_digest(body: &[u8]) -> String {
-    Encoding::Hex.encode(&sha256(&[body]))
+    Encoding::Hex.encode(&sha256([body]))
 }

@@ -146,7 +146,7 @@ impl SignatureKey {
     /// The first signature that fits. An HMAC hashes the message once, however many there are.
     pub(crate) fn find_valid<S: AsRef<[u8]>>(
         &self,
-        message: &[&[u8]],
+        message: impl Pieces,
         signatures: impl Iterator<Item = S>,
     ) -> Option<S> {
         match &self.material {
@@ -174,10 +174,13 @@ impl SignatureKey {
     }
 
     #[cfg(feature = "ed25519")]
-    fn ed25519_message(&self, message: &[&[u8]]) -> Vec<u8> {
+    fn ed25519_message(&self, message: impl Pieces) -> Vec<u8> {
         match self.algorithm {
             Algorithm::Ed25519OverSha256 => sha256(message).to_vec(),
-            _ => message.concat(),
+            _ => message.into_iter().fold(Vec::new(), |mut joined, piece| {
+                joined.extend_from_slice(piece.as_ref());
+                joined
+            }),
         }
     }
 }
@@ -188,17 +191,22 @@ impl fmt::Debug for SignatureKey {
     }
 }
 
-pub(crate) fn sha256(message: &[&[u8]]) -> [u8; 32] {
-    message.iter().fold(Sha256::new(), Digest::chain_update).finalize().into()
+/// Bytes that are hashed as if they were joined.
+pub(crate) trait Pieces: IntoIterator<Item: AsRef<[u8]>> {}
+
+impl<T: IntoIterator<Item: AsRef<[u8]>>> Pieces for T {}
+
+pub(crate) fn sha256(message: impl Pieces) -> [u8; 32] {
+    message.into_iter().fold(Sha256::new(), Digest::chain_update).finalize().into()
 }
 
 fn keyed<M: KeyInit>(key: &[u8]) -> M {
     M::new_from_slice(key).expect("HMAC takes a key of any length")
 }
 
-fn mac<M: Mac + Clone>(key: &M, message: &[&[u8]]) -> Output<M> {
+fn mac<M: Mac + Clone>(key: &M, message: impl Pieces) -> Output<M> {
     let mut mac = key.clone();
-    message.iter().for_each(|piece| mac.update(piece));
+    message.into_iter().for_each(|piece| mac.update(piece.as_ref()));
     mac.finalize().into_bytes()
 }
 

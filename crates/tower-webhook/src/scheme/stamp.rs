@@ -25,13 +25,13 @@ pub(crate) struct Stamp<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Signature {
     algorithm: Algorithm,
-    len: u8,
+    len: usize,
     bytes: [u8; LONGEST_SIGNATURE],
 }
 
 impl AsRef<[u8]> for Signature {
     fn as_ref(&self) -> &[u8] {
-        &self.bytes[..self.len.into()]
+        &self.bytes[..self.len]
     }
 }
 
@@ -106,7 +106,7 @@ impl<'a> Stamp<'a> {
         method: &'a str,
         url: &'a str,
         body: &'a [u8],
-    ) -> Vec<&'a [u8]> {
+    ) -> impl Iterator<Item = &'a [u8]> + Clone {
         self.scheme.signed_parts(self.timestamp, self.id, method, url, body)
     }
 }
@@ -130,11 +130,7 @@ impl Scheme {
             let text = entry.strip_prefix(prefix.as_bytes())?;
             let mut bytes = [0; LONGEST_SIGNATURE];
             let len = self.encoding.decode(text, &mut bytes)?;
-            algorithm.signature_len().contains(&len).then_some(Signature {
-                algorithm,
-                len: len as u8,
-                bytes,
-            })
+            algorithm.signature_len().contains(&len).then_some(Signature { algorithm, len, bytes })
         })
     }
 
@@ -146,8 +142,8 @@ impl Scheme {
         method: &'a str,
         url: &'a str,
         body: &'a [u8],
-    ) -> Vec<&'a [u8]> {
-        let bytes = |part: &'a Part| match part {
+    ) -> impl Iterator<Item = &'a [u8]> + Clone {
+        let bytes = move |part: &'a Part| match part {
             Part::Text(text) => text.as_bytes(),
             Part::Body => body,
             Part::Timestamp => timestamp,
@@ -155,6 +151,6 @@ impl Scheme {
             Part::Url => url.as_bytes(),
             Part::Method => method.as_bytes(),
         };
-        self.signed.iter().map(bytes).collect()
+        self.signed.iter().map(bytes)
     }
 }

@@ -22,10 +22,11 @@ pub enum TimeFormat {
 impl TimeFormat {
     /// Reads a signed timestamp. A number past the year 9999 is read as that year.
     pub(crate) fn parse(self, text: &str) -> Option<SystemTime> {
-        let is_digits = text.bytes().all(|byte| byte.is_ascii_digit());
+        // Besides digits, `parse` takes only a plus sign.
+        let is_unsigned = !text.starts_with('+');
         let since_epoch = match self {
-            Self::Seconds if is_digits => Duration::from_secs(text.parse().ok()?),
-            Self::Millis if is_digits => Duration::from_millis(text.parse().ok()?),
+            Self::Seconds if is_unsigned => Duration::from_secs(text.parse().ok()?),
+            Self::Millis if is_unsigned => Duration::from_millis(text.parse().ok()?),
             Self::Seconds | Self::Millis => return None,
             Self::Rfc3339 => text.parse::<Timestamp>().ok()?.as_duration().try_into().ok()?,
         };

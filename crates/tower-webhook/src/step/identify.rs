@@ -1,10 +1,10 @@
 //! Makes an authentic request into an event with an id.
 
 use super::verify::Proof;
-use crate::scheme::{Identity, Stamp, sha256};
+use crate::scheme::{Identity, Pieces, Stamp, sha256};
 use crate::store::random_hex;
 use crate::verifier::Delivery;
-use crate::{Event, Sender};
+use crate::{Event, Sender, VerifiedEvent};
 
 const LONGEST_ID: usize = 255;
 const DIGEST_OF_ID: &str = "sha256:";
@@ -17,42 +17,46 @@ pub(crate) fn event(
     stamp: &Stamp<'_>,
     proof: &Proof<'_>,
     delivery: Delivery<'_>,
-) -> (Event, bool) {
+) -> (VerifiedEvent, bool) {
     let scheme = sender.scheme();
-    let mut event = Event::new(scheme.name, String::new(), delivery.body.clone());
-    if let Some(query) = delivery.query.filter(|_| scheme.keeps_query) {
-        event = event.with_query(query);
+    // Filled in where it will stay, since it is large enough for each move to show.
+    let blank = Event::new(scheme.name, String::new(), delivery.body.clone());
+    let mut verified = VerifiedEvent::new(blank, proof.secret_index);
+    let event = verified.event_mut();
+    event.query = delivery.query.filter(|_| scheme.keeps_query).map(String::from);
+    event.headers.reserve_exact(scheme.kept_headers.len());
+    for name in &scheme.kept_headers {
+        if let Some(value) = delivery.headers.get(name) {
+            event.headers.push((name.clone(), value.clone()));
+        }
     }
-    let kept = scheme.kept_headers.iter();
-    event.headers =
-        kept.filter_map(|name| Some((name.clone(), delivery.headers.get(name)?.clone()))).collect();
     event.sender = Some(sender.clone());
     event.retention = scheme.retention;
     event.signed_at = stamp.signed_at.or_else(|| {
         let (field, format) = scheme.timestamp.as_ref()?;
-        format.parse(&field.read(&event)?)
+        format.parse(&field.read(event)?)
     });
 
     let from_signed_bytes = || {
         // The provider's first spelling, so that a replayer cannot make a new id by respelling it.
         let urls = sender.signed_urls(delivery.query);
         let url = urls.first().map_or("", String::as_str);
-        digest_id(&stamp.signed_parts(delivery.method.as_str(), url, delivery.body))
+        digest_id(stamp.signed_parts(delivery.method.as_str(), url, delivery.body))
     };
     let (id, lacks_id) = match &scheme.identity {
-        Identity::Field(field) if sender.provider().has_id(&event) => match field.read(&event) {
+        Identity::Field(field) if sender.provider().has_id(event) => match field.read(event) {
             Some(id) => (printable(id), false),
             None => (from_signed_bytes(), true),
         },
         // An HMAC is a digest of the signed bytes already. Other signatures have several spellings.
         Identity::SignedBytes if proof.key.algorithm().is_hmac() => {
-            (digest_id(&[proof.signature.as_ref()]), false)
+            (digest_id([proof.signature]), false)
         }
         Identity::SignedBytes => (from_signed_bytes(), false),
         Identity::Field(_) | Identity::None => (format!("{RANDOM}{}", random_hex()), false),
     };
     event.id = id;
-    (event, lacks_id)
+    (verified, lacks_id)
 }
 
 /// The text itself if it is safe in a log or an index, and otherwise its digest.
@@ -66,10 +70,10 @@ pub(crate) fn printable(text: String) -> String {
     if is_printable && !looks_made {
         return text;
     }
-    format!("{DIGEST_OF_ID}{}", const_hex::encode(sha256(&[text.as_bytes()])))
+    format!("{DIGEST_OF_ID}{}", const_hex::encode(sha256([text])))
 }
 
-pub(crate) fn digest_id(signed: &[&[u8]]) -> String {
+pub(crate) fn digest_id(signed: impl Pieces) -> String {
     format!("{DIGEST_OF_SIGNED_BYTES}{}", const_hex::encode(sha256(signed)))
 }
 

@@ -26,7 +26,7 @@ pub(crate) fn signature<'k>(
         for (secret_index, key) in keys {
             if stamp.has_signature_for(key.algorithm())
                 && let Some(signature) =
-                    key.find_valid(&message, stamp.signatures_for(key.algorithm()))
+                    key.find_valid(message.clone(), stamp.signatures_for(key.algorithm()))
             {
                 return Ok(Proof { secret_index: *secret_index, key, signature });
             }
@@ -44,6 +44,10 @@ pub(crate) fn freshness(
     let (Some(signed_at), Some((_, format))) = (event.signed_at, &scheme.timestamp) else {
         return Ok(());
     };
+    // Rounding matters only at the edges of the window.
+    if now.duration_since(signed_at).is_ok_and(|age| age <= tolerance) {
+        return Ok(());
+    }
     match format.truncate(now).duration_since(signed_at).map_err(|future| future.duration()) {
         Ok(age) if age > tolerance => Err(Rejection::StaleTimestamp { age }),
         Err(ahead) if ahead > tolerance => Err(Rejection::FutureTimestamp { ahead }),
