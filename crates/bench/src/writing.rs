@@ -15,7 +15,7 @@ use crate::report::{Sample, contender};
 use crate::{Bench, NAME, SECRET, baseline};
 
 const UNIT: &str = "events per second";
-const CALLERS: [usize; 2] = [256, 1];
+const CALLERS: [usize; 3] = [256, 8, 1];
 
 pub(crate) async fn store(bench: &Bench) {
     for callers in CALLERS {
@@ -188,7 +188,7 @@ pub(crate) async fn adverse(bench: &Bench) {
         .compare(bench, "beside 224 forging connections")
         .await;
     Traffic::new(Bodies::generated(25_000_000), 4).compare(bench, "large bodies").await;
-    for connections in CALLERS {
+    for connections in [256, 1] {
         let round_trip_to_database = Some(Duration::from_millis(1));
         Traffic { round_trip_to_database, ..usual(connections) }
             .compare(bench, "1 ms to the database and back")

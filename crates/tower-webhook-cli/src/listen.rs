@@ -101,7 +101,5 @@ fn print(event: &Event) -> io::Result<()> {
 }
 
 pub(crate) fn endpoint_name(name: &str) -> Result<String> {
-    let is_usable = (1..=128).contains(&name.len()) && !name.contains(char::is_control);
-    ensure!(is_usable, "a name is 1 to 128 bytes of printable text");
-    Ok(name.into())
+    Ok(tower_webhook::internal::endpoint_name(name)?.into())
 }

@@ -8,6 +8,7 @@ use deadpool_postgres::{ClientWrapper, Pool};
 use tokio::time::timeout;
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
+use tower_webhook::internal::bounded;
 use tower_webhook::store::Key;
 use uuid::Uuid;
 
@@ -181,13 +182,9 @@ pub(crate) async fn with_deadline<T>(
     timeout(DEADLINE, call).await.map_err(late)?
 }
 
-/// A duration as our functions take it. A century stands for anything longer.
+/// A duration as our functions take it.
 pub(crate) fn millis(duration: Duration) -> i64 {
     bounded(duration).as_millis() as i64
-}
-
-pub(crate) fn bounded(duration: Duration) -> Duration {
-    duration.min(Duration::from_secs(100 * 365 * 24 * 3600))
 }
 
 pub(crate) fn uuid(key: Key) -> Uuid {

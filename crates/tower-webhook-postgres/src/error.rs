@@ -1,7 +1,7 @@
 use std::fmt;
 
 use tokio_postgres::error::SqlState;
-use tower_webhook::Causes;
+use tower_webhook::internal::Causes;
 use tower_webhook::store::StoreError;
 
 /// The database could not be reached, used or understood.

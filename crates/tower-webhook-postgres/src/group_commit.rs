@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::{Semaphore, oneshot};
+use tower_webhook::internal::MustFinish;
 use uuid::Uuid;
 
 use crate::Error;
@@ -67,16 +68,20 @@ impl<W: Write> GroupCommit<W> {
 
     /// Answers after the commit. On an error the row may or may not have been written.
     pub(crate) async fn write(&self, row: W) -> Result<W::Answer, Error> {
-        // With nobody to share a commit with, the way through a task would only add time.
-        let alone = self.0.flusher_if(self.0.lock(), |state| state.flushers == 0);
-        if let Some(flusher) = alone {
-            let result = Box::pin(W::commit(&self.0.database, &[&row])).await;
-            drop(flusher);
-            self.0.start_flusher(self.0.lock());
-            if !result.as_ref().is_err_and(Error::is_contention) {
-                return result.map(|mut answers| answers.remove(0));
+        with_deadline(async {
+            // With nobody to share a commit with, the way through a task would only add time.
+            let alone = self.0.flusher_if(self.0.lock(), |state| state.flushers == 0);
+            let Some(flusher) = alone else { return self.wait_for_batch(row).await };
+            // It finishes without its caller, or a slow connect would start over for each.
+            match MustFinish::new(flusher.write_alone(row)).await {
+                (row, Err(error)) if error.is_contention() => self.wait_for_batch(row).await,
+                (_, answer) => answer,
             }
-        }
+        })
+        .await
+    }
+
+    async fn wait_for_batch(&self, row: W) -> Result<W::Answer, Error> {
         let (caller, answer) = oneshot::channel();
         {
             let mut state = self.0.lock();
@@ -85,10 +90,7 @@ impl<W: Write> GroupCommit<W> {
             state.waiting.push_back(Waiter { row, caller });
             self.0.start_flusher(state);
         }
-        with_deadline(async {
-            answer.await.unwrap_or_else(|_| Err(Error::new("the runtime is shutting down")))
-        })
-        .await
+        answer.await.unwrap_or_else(|_| Err(Error::new("the runtime is shutting down")))
     }
 }
 
@@ -145,6 +147,10 @@ impl<W: Write> Shared<W> {
         }
     }
 
+    async fn commit_one(&self, row: &W) -> Result<W::Answer, Error> {
+        Ok(W::commit(&self.database, &[row]).await?.remove(0))
+    }
+
     /// Keeps a bad or locked row from failing or stalling the others.
     async fn write_singly(self: Arc<Self>, Waiter { row, caller }: Waiter<W>) {
         loop {
@@ -152,9 +158,9 @@ impl<W: Write> Shared<W> {
             if caller.is_closed() {
                 return;
             }
-            match W::commit(&self.database, &[&row]).await {
+            match self.commit_one(&row).await {
                 Err(error) if error.is_contention() => {}
-                result => return drop(caller.send(result.map(|mut answers| answers.remove(0)))),
+                answer => return drop(caller.send(answer)),
             }
         }
     }
@@ -170,6 +176,14 @@ impl<W: Write> Flusher<W> {
         while let Some(batch) = self.take_batch() {
             self.shared.flush(batch).await;
         }
+    }
+
+    async fn write_alone(self, row: W) -> (W, Result<W::Answer, Error>) {
+        let shared = self.shared.clone();
+        let answer = shared.commit_one(&row).await;
+        drop(self);
+        shared.start_flusher(shared.lock());
+        (row, answer)
     }
 
     /// With nothing to take, it stops counting as a flusher under the same lock, so no row is stranded.

@@ -7,7 +7,7 @@ use reqwest::header::{AsHeaderName, HeaderMap, RETRY_AFTER};
 use reqwest::{Client, ClientBuilder};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
-use tower_webhook::Causes;
+use tower_webhook::internal::Causes;
 use url::{Host, Url};
 
 use crate::Error;

@@ -37,7 +37,7 @@ impl RedisConfig {
     #[must_use]
     #[track_caller]
     pub fn timeout(self, timeout: Duration) -> Self {
-        assert!(!timeout.is_zero(), "RedisConfig::timeout must not be zero");
+        let timeout = tower_webhook::internal::duration("RedisConfig::timeout", timeout);
         Self { timeout, ..self }
     }
 

@@ -8,6 +8,7 @@ use crate::budget::Budget;
 use crate::in_flight::InFlight;
 use crate::outcome::{Outcome, Reply};
 use crate::scheme::MIB;
+use crate::setting::endpoint_name;
 use crate::store::{DedupeStore, MemoryStore};
 use crate::telemetry::Throttle;
 use crate::tenant::KeySource;
@@ -85,12 +86,10 @@ impl Endpoint {
 
     #[track_caller]
     pub(crate) fn set_name(&mut self, name: &str) {
-        let is_usable = (1..=128).contains(&name.len()) && !name.contains(char::is_control);
-        assert!(
-            is_usable,
-            "an endpoint's name must be 1 to 128 bytes of printable text, not {name:?}"
-        );
-        self.name = Some(name.into());
+        match endpoint_name(name) {
+            Ok(name) => self.name = Some(name.into()),
+            Err(error) => panic!("{error}"),
+        }
     }
 
     pub(crate) fn acknowledge(&self, outcome: Outcome) -> Reply {

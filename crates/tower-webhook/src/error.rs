@@ -24,7 +24,6 @@ impl fmt::Display for ConfigError {
 impl Error for ConfigError {}
 
 /// Shows an error with all of its causes, since many errors say little by themselves.
-#[doc(hidden)]
 #[derive(Debug)]
 pub struct Causes<'a>(pub &'a (dyn Error + 'static));
 

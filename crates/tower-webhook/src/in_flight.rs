@@ -40,10 +40,12 @@ impl Drop for Slot {
 }
 
 /// Polls its work in place, and hands it to a task if it is dropped unfinished.
-pub(crate) struct MustFinish<F: Future + Send + 'static>(Option<Pin<Box<F>>>);
+#[derive(Debug)]
+pub struct MustFinish<F: Future + Send + 'static>(Option<Pin<Box<F>>>);
 
 impl<F: Future + Send + 'static> MustFinish<F> {
-    pub(crate) fn new(work: F) -> Self {
+    /// Nothing happens until it is polled or dropped.
+    pub fn new(work: F) -> Self {
         Self(Some(Box::pin(work)))
     }
 }

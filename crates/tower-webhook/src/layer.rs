@@ -8,7 +8,7 @@ use tower_layer::Layer;
 
 use crate::address::Allowlist;
 use crate::endpoint::Endpoint;
-use crate::scheme::DAY;
+use crate::setting::{duration, nonzero};
 use crate::store::DedupeStore;
 use crate::tenant::KeySource;
 use crate::{
@@ -146,49 +146,49 @@ impl WebhookLayer {
     /// How far a signed timestamp may be from now, either way. The default is 300 s (Twitch 600 s).
     #[track_caller]
     pub fn tolerance(mut self, tolerance: Duration) -> Self {
-        self.edit().limits.tolerance = duration("tolerance", tolerance);
+        self.edit().limits.tolerance = duration("WebhookLayer::tolerance", tolerance);
         self
     }
 
     /// How long a finished event is remembered. The default is 35 days (Paddle 95).
     #[track_caller]
     pub fn retention(mut self, retention: Duration) -> Self {
-        self.edit().limits.retention = duration("retention", retention);
+        self.edit().limits.retention = duration("WebhookLayer::retention", retention);
         self
     }
 
     /// The largest body, in bytes. The default is 5 MiB (GitHub and GitLab 25 MiB).
     #[track_caller]
     pub fn body_limit(mut self, bytes: usize) -> Self {
-        self.edit().limits.body = nonzero("body_limit", bytes);
+        self.edit().limits.body = nonzero("WebhookLayer::body_limit", bytes);
         self
     }
 
     /// How many bytes all bodies may hold together. The default is 256 MiB.
     #[track_caller]
     pub fn memory_budget(mut self, bytes: usize) -> Self {
-        self.edit().limits.memory = nonzero("memory_budget", bytes);
+        self.edit().limits.memory = nonzero("WebhookLayer::memory_budget", bytes);
         self
     }
 
     /// How many verified events may be unsettled at once. The default is 1,024.
     #[track_caller]
     pub fn max_in_flight(mut self, events: usize) -> Self {
-        self.edit().limits.in_flight = nonzero("max_in_flight", events);
+        self.edit().limits.in_flight = nonzero("WebhookLayer::max_in_flight", events);
         self
     }
 
     /// How long a body may take to arrive. The default is 30 s.
     #[track_caller]
     pub fn read_timeout(mut self, timeout: Duration) -> Self {
-        self.edit().limits.read_timeout = duration("read_timeout", timeout);
+        self.edit().limits.read_timeout = duration("WebhookLayer::read_timeout", timeout);
         self
     }
 
     /// How long each call to the store, secret resolver or confirmer may take. The default is 5 s.
     #[track_caller]
     pub fn store_timeout(mut self, timeout: Duration) -> Self {
-        self.edit().limits.store_timeout = duration("store_timeout", timeout);
+        self.edit().limits.store_timeout = duration("WebhookLayer::store_timeout", timeout);
         self
     }
 
@@ -196,7 +196,7 @@ impl WebhookLayer {
     /// [`store_timeout`](Self::store_timeout) longer if that is more.
     #[track_caller]
     pub fn handler_timeout(mut self, timeout: Duration) -> Self {
-        self.edit().limits.handler_timeout = duration("handler_timeout", timeout);
+        self.edit().limits.handler_timeout = duration("WebhookLayer::handler_timeout", timeout);
         self
     }
 
@@ -228,16 +228,4 @@ impl fmt::Debug for WebhookLayer {
             .field("limits", limits)
             .finish_non_exhaustive()
     }
-}
-
-#[track_caller]
-fn nonzero<T: Default + PartialEq>(setting: &str, value: T) -> T {
-    assert!(value != T::default(), "WebhookLayer::{setting} must not be zero");
-    value
-}
-
-/// A century stands for anything longer, so that no clock or database overflows.
-#[track_caller]
-fn duration(setting: &str, value: Duration) -> Duration {
-    nonzero(setting, value).min(36_500 * DAY)
 }

@@ -57,6 +57,7 @@ mod route;
 pub mod scheme;
 mod secret;
 mod service;
+mod setting;
 mod signer;
 mod step;
 pub mod store;
@@ -72,8 +73,6 @@ pub use crate::address::Networks;
 pub use crate::address::peer_address;
 pub use crate::body::ResponseBody;
 pub use crate::clock::Clock;
-#[doc(hidden)]
-pub use crate::error::Causes;
 pub use crate::error::{BoxError, ConfigError};
 pub use crate::event::{Event, VerifiedEvent};
 #[cfg(feature = "axum")]
@@ -92,3 +91,11 @@ pub use crate::signer::{Draft, Signer};
 pub use crate::store::{DedupeStore, MemoryStore};
 pub use crate::tenant::Tenant;
 pub use crate::verifier::{Rejection, Verifier};
+
+/// Shared with this project's other crates. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::error::Causes;
+    pub use crate::in_flight::MustFinish;
+    pub use crate::setting::{bounded, duration, endpoint_name, nonzero};
+}

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use deadpool_postgres::Pool;
 use tokio::sync::Notify;
+use tower_webhook::internal::endpoint_name;
 use tower_webhook::store::{Enqueued, Queue, StoreError, async_trait};
 use tower_webhook::{Event, Receiver, WebhookLayer};
 
@@ -94,8 +95,10 @@ impl Inbox {
     ///
     /// # Errors
     ///
-    /// If the commit was not confirmed. It is safe to try again.
+    /// If no [receiver](Self::receiver) could have the name, or the commit was not confirmed. It is
+    /// safe to try again.
     pub async fn enqueue(&self, name: &str, event: &Event) -> Result<Enqueued, Error> {
+        endpoint_name(name).map_err(|error| Error::new(error.to_string()))?;
         self.0.expiry.sweep_if_due();
         let enqueued = self.0.arrivals.write(NewEvent::new(name, event)).await?;
         if enqueued == Enqueued::Stored

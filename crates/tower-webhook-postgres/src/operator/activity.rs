@@ -3,9 +3,9 @@ use std::time::{Duration, SystemTime};
 
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
+use tower_webhook::internal::bounded;
 
 use super::search::each;
-use crate::database::bounded;
 use crate::{Error, Inbox};
 
 /// What one endpoint received, period by period. Pruned events are not counted.

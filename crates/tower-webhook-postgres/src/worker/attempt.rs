@@ -11,7 +11,8 @@ use std::time::UNIX_EPOCH;
 
 use futures_util::FutureExt;
 use tokio::time::{Instant, timeout_at};
-use tower_webhook::{BoxError, Causes};
+use tower_webhook::BoxError;
+use tower_webhook::internal::Causes;
 use tracing::Instrument;
 
 use super::job::{Job, Work};

@@ -18,6 +18,7 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, join_all, try_join_all};
 use tokio::sync::{Notify, RwLock, watch};
 use tower_webhook::BoxError;
+use tower_webhook::internal::{duration, endpoint_name, nonzero};
 
 use self::dispatch::Dispatcher;
 pub use self::job::Job;
@@ -27,7 +28,6 @@ use self::settle::Settler;
 use self::slots::Slots;
 pub use self::transaction::Transaction;
 use self::transaction::Transactions;
-use crate::database::bounded;
 use crate::{Error, Inbox};
 
 type Handler = Box<dyn Fn(Job) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;
@@ -124,14 +124,17 @@ impl Worker {
     ///
     /// # Panics
     ///
-    /// If the name already has a handler.
+    /// If no [receiver](Inbox::receiver) could have the name, or it already has a handler.
     #[track_caller]
     pub fn handle<F, Fut>(mut self, name: impl AsRef<str>, handler: F) -> Self
     where
         F: Fn(Job) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
-        let name = name.as_ref().to_owned();
+        let name = match endpoint_name(name.as_ref()) {
+            Ok(name) => name.to_owned(),
+            Err(error) => panic!("{error}"),
+        };
         assert!(
             self.handlers.iter().all(|(known, _)| *known != name),
             "the endpoint {name:?} already has a handler"
@@ -143,28 +146,28 @@ impl Worker {
     /// How many handlers run at once for each endpoint. The default is 16.
     #[track_caller]
     pub fn concurrency(mut self, jobs: usize) -> Self {
-        self.settings.concurrency = nonzero("concurrency", jobs).min(1 << 20);
+        self.settings.concurrency = nonzero("Worker::concurrency", jobs).min(1 << 20);
         self
     }
 
     /// How many bytes of bodies each endpoint holds. One body may reach past it. The default is 32 MiB.
     #[track_caller]
     pub fn memory_budget(mut self, bytes: usize) -> Self {
-        self.settings.memory_budget = nonzero("memory_budget", bytes);
+        self.settings.memory_budget = nonzero("Worker::memory_budget", bytes);
         self
     }
 
     /// How long a handler may take. The default is 60 s.
     #[track_caller]
     pub fn handler_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.handler_timeout = bounded(nonzero("handler_timeout", timeout));
+        self.settings.handler_timeout = duration("Worker::handler_timeout", timeout);
         self
     }
 
     /// How many attempts may fail before the event is `failed`. The default, 24, spans three days.
     #[track_caller]
     pub fn max_attempts(mut self, attempts: u32) -> Self {
-        self.settings.max_attempts = nonzero("max_attempts", attempts);
+        self.settings.max_attempts = nonzero("Worker::max_attempts", attempts);
         self
     }
 
@@ -177,14 +180,14 @@ impl Worker {
     /// How long a dead worker's events wait for another. A live one renews it. The default is 30 s.
     #[track_caller]
     pub fn lease(mut self, lease: Duration) -> Self {
-        self.settings.lease = bounded(nonzero("lease", lease));
+        self.settings.lease = duration("Worker::lease", lease);
         self
     }
 
     /// How often an idle worker looks for retries and other processes' events. The default is 500 ms.
     #[track_caller]
     pub fn poll_interval(mut self, interval: Duration) -> Self {
-        self.settings.poll_interval = bounded(nonzero("poll_interval", interval));
+        self.settings.poll_interval = duration("Worker::poll_interval", interval);
         self
     }
 
@@ -192,7 +195,7 @@ impl Worker {
     /// the layer's retention, and unfinished events are never removed.
     #[track_caller]
     pub fn keep_finished(mut self, age: Duration) -> Self {
-        self.settings.keep_finished = nonzero("keep_finished", age);
+        self.settings.keep_finished = nonzero("Worker::keep_finished", age);
         self
     }
 
@@ -288,10 +291,4 @@ impl fmt::Debug for Worker {
         let endpoints: Vec<_> = self.handlers.iter().map(|(name, _)| name).collect();
         f.debug_struct("Worker").field("endpoints", &endpoints).finish_non_exhaustive()
     }
-}
-
-#[track_caller]
-fn nonzero<T: Default + PartialEq>(setting: &str, value: T) -> T {
-    assert!(value != T::default(), "Worker::{setting} must not be zero");
-    value
 }

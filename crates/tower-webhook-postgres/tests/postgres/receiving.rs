@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use axum::Router;
 use axum::routing::post_service;
 use futures_util::future::join_all;
-use http::header::{AUTHORIZATION, COOKIE};
+use http::header::{ACCEPT, AUTHORIZATION, COOKIE};
 use test_support::{HttpClient, serve};
 use tower_webhook::store::{Claim, Enqueued, Token};
 use tower_webhook::{DedupeStore, Event, GitHub, Signer, Stripe, WebhookLayer};
@@ -139,11 +139,12 @@ async fn one_batch_takes_repeats_odd_text_and_a_bad_row() {
     use Enqueued::{Duplicate, Stored};
     assert_eq!(answers, [Stored, Duplicate, Stored, Stored, Stored]);
 
-    let rows = [(NAME, event(2)), ("bad\0name", event(3)), (NAME, event(4))];
+    database.execute("ALTER TABLE webhook.events ADD CHECK (id <> 'bad')").await;
+    let rows = [(NAME, event(2)), (NAME, event("bad")), ("bad\n", event(3)), (NAME, event(4))];
     let answers =
         join_all(rows.iter().map(async |(name, event)| inbox.enqueue(name, event).await.ok()))
             .await;
-    assert_eq!(answers, [Some(Stored), None, Some(Stored)]);
+    assert_eq!(answers, [Some(Stored), None, None, Some(Stored)]);
     assert_eq!(database.count("webhook.queue").await, 6);
 }
 
@@ -177,4 +178,29 @@ async fn an_endpoint_keeps_its_history_when_it_moves_between_a_store_and_an_inbo
     gate.worker(&inbox).concurrency(1).run_until_idle().await.unwrap();
     assert_eq!(gate.seen(), ["expired", "queued"]);
     assert_eq!(inbox.count(&Filter::new().status(Status::Done)).await.unwrap(), 3);
+}
+
+#[tokio::test]
+async fn a_lone_event_is_stored_just_as_one_in_a_batch() {
+    let (database, inbox) = inbox().await;
+    let full = |id| {
+        event(id)
+            .with_event_type("type")
+            .with_tenant("tenant")
+            .with_query("query")
+            .with_header(ACCEPT, "header".parse().unwrap())
+            .with_signed_at(UNIX_EPOCH + HOUR)
+            .with_occurred_at(UNIX_EPOCH + 2 * HOUR)
+            .with_late(true)
+    };
+    // The first goes at once, and the others share a commit.
+    enqueue(&inbox, (0..3).map(full)).await;
+    assert_eq!(database.count("(SELECT DISTINCT xmin::text FROM webhook.events) commits").await, 2);
+    let kinds_of_rows = "(
+        SELECT DISTINCT to_jsonb(e) - '{number,key,id,received_at,key_expires_at}'::text[],
+            to_jsonb(q) - '{number,received_at,run_at}'::text[], to_jsonb(k) - '{key,event}'::text[],
+            key_expires_at - e.received_at, q.received_at - e.received_at, run_at - e.received_at
+        FROM webhook.events e JOIN webhook.queue q USING (number) JOIN webhook.keys k ON k.event = number
+    ) kinds";
+    assert_eq!(database.count(kinds_of_rows).await, 1);
 }

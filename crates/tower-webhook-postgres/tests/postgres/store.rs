@@ -76,6 +76,27 @@ async fn concurrent_claims_share_commits() {
 }
 
 #[tokio::test]
+async fn a_lone_key_is_kept_just_as_one_in_a_batch() {
+    let (database, store) = store().await;
+    // The first goes at once, and the others share a commit.
+    join_all((0..3).map(|n| claim(&store, key(n)))).await;
+    assert_eq!(database.count("(SELECT DISTINCT xmin::text FROM webhook.keys) commits").await, 2);
+    let claimed = "webhook.keys WHERE expires_at = lease_until + interval '1 hour'
+        AND lease_until - now() BETWEEN interval '50 minutes' AND interval '1 hour'";
+    assert_eq!(database.count(claimed).await, 3);
+
+    for (retention, hours_left) in [(1, 2), (5, 5), (1, 5)] {
+        let complete = async |n| store.complete(&key(n), retention * HOUR).await.unwrap();
+        join_all((0..3).map(complete)).await;
+        let done = format!(
+            "webhook.keys WHERE token IS NULL AND lease_until IS NULL
+                AND round(extract(epoch FROM expires_at - now()) / 3600) = {hours_left}"
+        );
+        assert_eq!(database.count(&done).await, 3);
+    }
+}
+
+#[tokio::test]
 async fn a_claim_that_loses_to_an_uncommitted_one_is_in_flight() {
     let (database, store) = store().await;
     let other = database.connect().await;

@@ -232,7 +232,7 @@ async fn jobs_in_a_backlog_do_not_share_their_fates_or_keep_a_connection_they_di
         let kind = job.event_type().unwrap();
         match kind {
             "idle" => return Ok(()),
-            "pool" => return Ok(drop(pool.get().await?)),
+            "pool" => return Ok(pool.get().await.map(drop)?),
             "late" => tokio::task::yield_now().await,
             _ => {}
         }

@@ -57,7 +57,7 @@ impl StripeConfirmer {
     /// If `lookups` is zero.
     #[track_caller]
     pub fn max_lookups(mut self, lookups: usize) -> Self {
-        assert!(lookups > 0, "StripeConfirmer::max_lookups must not be zero");
+        let lookups = tower_webhook::internal::nonzero("StripeConfirmer::max_lookups", lookups);
         self.max_lookups = lookups;
         self
     }

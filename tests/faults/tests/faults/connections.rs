@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use test_support::{NetworkFault, Proxy, TestDatabase, eventually};
+use tokio::time::timeout;
 use tower_webhook::store::Enqueued;
 use tower_webhook::{BoxError, Event};
 use tower_webhook_postgres::tokio_postgres::Config;
@@ -36,6 +37,18 @@ async fn a_host_that_accepts_and_never_answers_is_passed_over() {
     silent.inject(NetworkFault::BlackHole);
     let url = database.url.replace('@', &format!("@{},", silent.address()));
     enqueue(&Inbox::connect(&url).await.unwrap(), "evt_1", vec![]).await;
+}
+
+#[tokio::test]
+async fn a_write_goes_on_without_a_caller_that_gave_up_while_it_connected() {
+    let (database, proxy, url) = proxied().await;
+    let inbox = Inbox::connect(&url).await.unwrap();
+    proxy.inject(NetworkFault::Cut);
+    assert!(inbox.enqueue("ledger", &Event::new("stripe", "evt_1", "{}")).await.is_err());
+    proxy.inject(NetworkFault::Stall);
+    assert!(timeout(Duration::from_millis(100), enqueue(&inbox, "evt_2", vec![])).await.is_err());
+    proxy.heal();
+    eventually("it is stored", async || database.count("webhook.queue").await == 1).await;
 }
 
 /// Just after a failover, a name can still lead to the server that is now read-only.
@@ -118,5 +131,5 @@ async fn a_replica_that_vanishes_in_a_transaction_does_not_keep_its_locks() {
         })
         .await;
     };
-    tokio::join!(vanish_after("pg_advisory_xact_lock"), vanish_after("FROM webhook.enqueue"));
+    tokio::join!(vanish_after("pg_advisory_xact_lock"), vanish_after("CALL webhook.enqueue_one"));
 }

@@ -38,7 +38,7 @@ impl Fault {
         for &role in roles {
             all.extend([Self::Kill(role), Self::Freeze(role), Self::SkewClock(role)]);
             let commits: &[_] = match role {
-                Role::Inline => &["COMMIT\0", "webhook.claim_keys", "webhook.complete_keys"],
+                Role::Inline => &["COMMIT\0", "webhook.claim_key", "webhook.complete_key"],
                 Role::Receiver => &["webhook.enqueue"],
                 Role::Worker => &["COMMIT\0", "webhook.lease", "webhook.finish"],
             };
