@@ -29,6 +29,8 @@ pub(crate) type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 pub(crate) struct Database {
     /// For handlers' transactions and operators' queries.
     pub(crate) shared: Pool,
+    /// We made that pool, so it has no hooks, and does not reset connections between borrowers.
+    pub(crate) is_plain: bool,
     own: managed::Pool<SameSettings>,
     /// The server's default isolation level is not the one that our functions are written for.
     must_begin: bool,
@@ -61,7 +63,7 @@ impl Database {
             .queue_mode(QueueMode::Lifo)
             .build()
             .map_err(|error| Error::new(error.to_string()))?;
-        let mut database = Self { shared, own, must_begin: false };
+        let mut database = Self { shared, is_plain: false, own, must_begin: false };
         let is_default = "SELECT current_setting('transaction_isolation') = 'read committed'";
         database.must_begin = !database.query_one(is_default, &[]).await?.try_get::<_, bool>(0)?;
         Ok(database)

@@ -181,6 +181,7 @@ impl<W: Write> Flusher<W> {
     async fn write_alone(self, row: W) -> (W, Result<W::Answer, Error>) {
         let shared = self.shared.clone();
         let answer = shared.commit_one(&row).await;
+        // Whoever came meanwhile has only the other flusher, which may be stalled.
         drop(self);
         shared.start_flusher(shared.lock());
         (row, answer)

@@ -79,7 +79,7 @@ BEGIN
     )
     SELECT array_agg(event) INTO _events FROM completed WHERE event IS NOT NULL;
     IF _events IS NOT NULL THEN
-        PERFORM webhook.advance_lanes(webhook.archive(_events, NULL, false));
+        PERFORM webhook.advance_lanes(webhook.archive(_events, NULL, false, false));
     END IF;
 END $$;
 

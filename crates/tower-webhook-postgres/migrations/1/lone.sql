@@ -1,9 +1,10 @@
 -- Starting a plan for arrays takes longer than writing one row. So a lone row tries a plain write, and
 -- whatever is not the usual case goes to the function for batches. CALL needs no plan of its own.
+-- After a short wait for a lock these give up, and the caller turns to that function too.
 
 -- is_done stays NULL if the key was acquired.
 CREATE PROCEDURE webhook.claim_key(_key uuid, _token uuid, _lease bigint, _retention bigint, INOUT is_done boolean)
-LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
+LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
 BEGIN
     INSERT INTO webhook.keys (key, token, lease_until, expires_at)
     VALUES (_key, _token, webhook.after(_lease), webhook.after(_lease + _retention)) ON CONFLICT DO NOTHING;
@@ -14,11 +15,13 @@ BEGIN
 END $$;
 
 CREATE PROCEDURE webhook.complete_key(_key uuid, _retention bigint)
-LANGUAGE plpgsql SET lock_timeout = '250ms' SET enable_seqscan = off AS $$
+LANGUAGE plpgsql SET lock_timeout = '50ms' SET enable_seqscan = off AS $$
 DECLARE
     _durable text := webhook.commit_durably();
 BEGIN
-    UPDATE webhook.keys SET token = NULL, lease_until = NULL WHERE key = _key AND expires_at >= webhook.after(_retention);
+    -- IS TRUE keeps the planner off the index of expiries.
+    UPDATE webhook.keys SET token = NULL, lease_until = NULL
+    WHERE key = _key AND (expires_at >= webhook.after(_retention)) IS TRUE;
     IF NOT FOUND THEN
         CALL webhook.complete_keys(ARRAY[_key], ARRAY[_retention]);
     END IF;
@@ -29,7 +32,7 @@ CREATE PROCEDURE webhook.enqueue_one(
     _key uuid, _retention bigint, _lane uuid, _signed_at timestamptz, _occurred_at timestamptz, _is_late boolean,
     _endpoint text, _provider text, _id text, _type text, _tenant text, _ordering_key text, _query text,
     _headers bytea, _body bytea, _start integer, _length integer, INOUT is_duplicate boolean
-) LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
+) LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
 DECLARE
     _durable text := webhook.commit_durably();
     _number bigint := nextval('webhook.event_numbers');
@@ -37,7 +40,7 @@ BEGIN
     IF _lane IS NULL THEN
         INSERT INTO webhook.keys (key, event) VALUES (_key, _number) ON CONFLICT DO NOTHING;
     END IF;
-    IF FOUND THEN
+    IF _lane IS NULL AND FOUND THEN
         INSERT INTO webhook.events VALUES (
             _number, _key, _lane, webhook.after(_retention), now(), _signed_at, _occurred_at, _length, _is_late,
             _endpoint, _provider, _id, _type, _tenant, _ordering_key, _query, _headers, _body

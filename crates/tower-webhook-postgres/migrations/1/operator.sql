@@ -45,7 +45,7 @@ DECLARE
         SELECT number FROM webhook.queue WHERE number = ANY (_numbers) AND state || '' = 'failed' FOR UPDATE
     );
 BEGIN
-    PERFORM webhook.archive(_failed, NULL, true);
+    PERFORM webhook.archive(_failed, NULL, false, true);
     RETURN cardinality(_failed);
 END $$;
 

@@ -61,17 +61,17 @@ BEGIN
     );
 END $$;
 
--- Moves events that are done, or held under one of the tokens, to the results, and gives their lanes.
--- NULL stands for any token.
-CREATE FUNCTION webhook.archive(_numbers bigint[], _tokens bigint[], _is_discarded boolean) RETURNS uuid[]
-LANGUAGE plpgsql AS $$
+-- Moves events from the queue to the results, and gives their lanes. NULL stands for any token.
+CREATE FUNCTION webhook.archive(_numbers bigint[], _tokens bigint[], _only_done boolean, _is_discarded boolean)
+RETURNS uuid[] LANGUAGE plpgsql AS $$
 DECLARE
     _durable text := webhook.commit_durably();
     _ordered bigint[];
     _lanes uuid[];
 BEGIN
     WITH finished AS (
-        DELETE FROM webhook.queue WHERE number = ANY (_numbers) AND (is_done OR _tokens IS NULL OR token = ANY (_tokens))
+        DELETE FROM webhook.queue
+        WHERE number = ANY (_numbers) AND (_tokens IS NULL OR token = ANY (_tokens)) AND (is_done OR NOT _only_done)
         RETURNING number, received_at, attempts, endpoint, last_error, lane
     ), recorded AS (
         INSERT INTO webhook.results
@@ -95,9 +95,9 @@ BEGIN
 END $$;
 
 -- Success wins even after the lease ran out, unless the event was leased again.
-CREATE FUNCTION webhook.finish(_numbers bigint[], _tokens bigint[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION webhook.finish(_numbers bigint[], _tokens bigint[], _only_done boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    _lanes uuid[] := webhook.archive(_numbers, _tokens, false);
+    _lanes uuid[] := webhook.archive(_numbers, _tokens, _only_done, false);
 BEGIN
     IF _lanes IS NOT NULL THEN
         PERFORM webhook.advance_lanes(_lanes);
@@ -127,7 +127,7 @@ BEGIN
     )
     SELECT array_agg(lane) INTO _lanes FROM ended;
     -- What a handler committed as done stays done, whatever it returned.
-    PERFORM webhook.advance_lanes(_lanes || webhook.archive(_numbers, '{}', false));
+    PERFORM webhook.advance_lanes(_lanes || webhook.archive(_numbers, _tokens, true, false));
 END $$;
 
 -- Takes back leases that ran out. Gives how many, and whether a suspect is due.
@@ -153,7 +153,7 @@ BEGIN
             RETURNING lane
         )
         SELECT array_agg(lane) INTO _lanes FROM lost;
-        PERFORM webhook.advance_lanes(_lanes || webhook.archive(_numbers, '{}', false));
+        PERFORM webhook.advance_lanes(_lanes || webhook.archive(_numbers, NULL, true, false));
     END IF;
     has_suspect := EXISTS (SELECT FROM webhook.queue WHERE endpoint = _endpoint AND state = 'suspect' AND run_at <= now())
         AND NOT EXISTS (SELECT FROM webhook.paused WHERE endpoint = _endpoint);

@@ -39,7 +39,9 @@ impl Inbox {
     ///
     /// If the URL is invalid, or the database cannot be reached or migrated.
     pub async fn connect(url: &str) -> Result<Self, Error> {
-        Self::new(crate::pool(url)?).await
+        let mut database = Database::open(crate::pool(url)?).await?;
+        database.is_plain = true;
+        Self::migrating(database).await
     }
 
     /// Uses your pool for jobs' transactions and operators' queries, and brings the schema up to date.
@@ -51,9 +53,7 @@ impl Inbox {
     ///
     /// If the database cannot be reached or migrated.
     pub async fn new(pool: Pool) -> Result<Self, Error> {
-        let database = Database::open(pool).await?;
-        migrate::upgrade(&database).await?;
-        Ok(Self::on(database))
+        Self::migrating(Database::open(pool).await?).await
     }
 
     /// Like [`new`](Self::new), but it never changes the schema.
@@ -64,6 +64,11 @@ impl Inbox {
     pub async fn without_migrating(pool: Pool) -> Result<Self, Error> {
         let database = Database::open(pool).await?;
         migrate::require_current(&database).await?;
+        Ok(Self::on(database))
+    }
+
+    async fn migrating(database: Database) -> Result<Self, Error> {
+        migrate::upgrade(&database).await?;
         Ok(Self::on(database))
     }
 

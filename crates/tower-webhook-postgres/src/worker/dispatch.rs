@@ -14,8 +14,8 @@ use super::{Endpoint, Settings, Tally, attempt, upkeep};
 use crate::Error;
 
 const LARGEST_BATCH: usize = 512;
-/// Jobs that are in line or being recorded.
-const MOST_HELD: usize = 2 * LARGEST_BATCH;
+/// Beyond those that run: in line, or being recorded.
+const MOST_AHEAD: usize = 2 * LARGEST_BATCH;
 /// The line holds at most as many jobs as end in this time.
 const LOOK_AHEAD: Duration = Duration::from_millis(50);
 /// Jobs that have not started by then go back, for workers that are less busy.
@@ -134,16 +134,22 @@ impl Dispatcher {
         let mut stopping = self.stopping.clone();
         let room = async {
             loop {
-                // With half of the line left, so that slots do not stand empty during the lease.
-                let load = self.endpoint.slots.load_under(concurrency + self.look_ahead / 2).await;
                 while let Some(ended) = self.jobs.try_join_next() {
                     self.count(ended);
                 }
-                if self.held_bytes >= memory_budget || self.jobs.len() >= concurrency + MOST_HELD {
-                    let ended = self.jobs.join_next().await?;
-                    self.count(ended);
-                    continue;
-                }
+                let has_memory =
+                    self.held_bytes < memory_budget && self.jobs.len() < concurrency + MOST_AHEAD;
+                // With half of the line left, so that slots do not stand empty during the lease.
+                let low_load = self.endpoint.slots.load_under(concurrency + self.look_ahead / 2);
+                let load = tokio::select! {
+                    load = low_load, if has_memory => load,
+                    // Also the only news of a job that panicked, and kept its slot.
+                    Some(ended) = self.jobs.join_next() => {
+                        self.count(ended);
+                        continue;
+                    }
+                    else => return None,
+                };
                 self.measure_pace();
                 let events =
                     LARGEST_BATCH.min((concurrency + self.look_ahead).saturating_sub(load));
@@ -164,7 +170,7 @@ impl Dispatcher {
         let elapsed = mem::replace(&mut self.measured_at, Instant::now()).elapsed();
         let pace = ended as f64 * LOOK_AHEAD.div_duration_f64(elapsed);
         // A few jobs that end together say little about how fast handlers are.
-        self.look_ahead = (pace as usize).min(4 * ended).min(MOST_HELD);
+        self.look_ahead = (pace as usize).min(4 * ended).min(MOST_AHEAD);
     }
 
     fn start(&mut self, batch: Batch) {

@@ -29,7 +29,8 @@ pub(super) enum Verdict {
 }
 
 pub(super) struct Settler {
-    finished: GroupCommit<Finish>,
+    finished: GroupCommit<Finish<false>>,
+    committed: GroupCommit<Finish<true>>,
     rescheduled: GroupCommit<Reschedule>,
     started: Instant,
 }
@@ -38,6 +39,7 @@ impl Settler {
     pub(super) fn new(database: &Database) -> Self {
         Self {
             finished: GroupCommit::new(database),
+            committed: GroupCommit::new(database),
             rescheduled: GroupCommit::new(database),
             started: Instant::now(),
         }
@@ -55,11 +57,8 @@ impl Settler {
         verdict: &Verdict,
     ) -> Result<(), Error> {
         let (delay, error) = match verdict {
-            Verdict::Done => {
-                return self.finished.write(Finish { number, token: Some(token) }).await;
-            }
-            // If a failover lost the commit, the event is not done, and must run again.
-            Verdict::Committed => return self.finished.write(Finish { number, token: None }).await,
+            Verdict::Done => return self.finished.write(Finish { number, token }).await,
+            Verdict::Committed => return self.committed.write(Finish { number, token }).await,
             Verdict::Failed { delay, error } => (delay.map(millis), Some(error.clone())),
             Verdict::NotStarted => (Some(0), None),
         };
@@ -93,21 +92,23 @@ pub(super) async fn record(lease: Lease, verdict: Verdict) -> Tally {
     }
 }
 
-struct Finish {
+/// A commit that a failover lost did not make its event done, so that must run again.
+struct Finish<const ONLY_DONE: bool> {
     number: i64,
-    token: Option<i64>,
+    token: i64,
 }
 
-impl Write for Finish {
+impl<const ONLY_DONE: bool> Write for Finish<ONLY_DONE> {
     type Answer = ();
 
     async fn commit(database: &Database, rows: &[&Self]) -> Result<Vec<()>, Error> {
         database
             .query(
-                "SELECT webhook.finish($1, $2)",
+                "SELECT webhook.finish($1, $2, $3)",
                 &[
                     (&column(rows, |row| row.number), Type::INT8_ARRAY),
                     (&column(rows, |row| row.token), Type::INT8_ARRAY),
+                    (&ONLY_DONE, Type::BOOL),
                 ],
             )
             .await?;

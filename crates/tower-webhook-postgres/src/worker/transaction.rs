@@ -33,6 +33,8 @@ pub struct Transaction {
 /// Begins one worker's transactions.
 pub(super) struct Transactions {
     pool: Pool,
+    /// A user's pool may reset what one job set before the next gets the connection.
+    may_relay: bool,
     begin: String,
     /// Each statement's parameter types. With those known it needs no name, which poolers require.
     types: Mutex<HashMap<String, Arc<[Type]>>>,
@@ -47,7 +49,12 @@ impl Transactions {
              SET LOCAL idle_in_transaction_session_timeout = {limit};\
              SET LOCAL statement_timeout = {limit}"
         );
-        Self { pool: database.shared.clone(), begin, types: Mutex::default() }
+        Self {
+            pool: database.shared.clone(),
+            may_relay: database.is_plain,
+            begin,
+            types: Mutex::default(),
+        }
     }
 
     pub(super) async fn begin(self: &Arc<Self>) -> Result<Box<Transaction>, Error> {
@@ -130,7 +137,9 @@ impl Transaction {
     ) -> Result<(), Error> {
         self.begun_at = Instant::now();
         let next = next.filter(|_| {
-            self.begun_at < self.taken_at + LONGEST_RELAY && self.source.pool.status().waiting == 0
+            self.source.may_relay
+                && self.begun_at < self.taken_at + LONGEST_RELAY
+                && self.source.pool.status().waiting == 0
         });
         let mut sql = format!("SELECT webhook.complete_job({number}, {token}); COMMIT");
         if next.is_some() {

@@ -71,3 +71,34 @@ async fn bodies_are_compressed_with_lz4() {
         "lz4"
     );
 }
+
+#[tokio::test]
+async fn calls_for_one_row_read_one_row_although_they_were_planned_for_empty_tables() {
+    let (database, _inbox) = crate::inbox().await;
+    database.execute("VACUUM ANALYZE").await;
+    let fill = |from, to| {
+        format!(
+            "INSERT INTO webhook.keys (key, expires_at)
+                SELECT md5(n::text)::uuid, now() + interval '1 day' FROM generate_series({from}, {to}) n;
+            INSERT INTO webhook.queue (number, token, bytes, endpoint, state)
+                SELECT n, n, 0, 'billing', 'running' FROM generate_series({from}, {to}) n"
+        )
+    };
+    let call = async |n| {
+        let key = format!("md5('{n}')::uuid");
+        let calls = format!(
+            "CALL webhook.claim_key({key}, {key}, 1, 1, NULL); CALL webhook.complete_key({key}, 1);
+            SELECT webhook.complete('job:{n}:{n}')"
+        );
+        database.execute(&calls).await;
+    };
+    database.execute(&format!("BEGIN; {}", fill(1, 10))).await;
+    for n in 1..=10 {
+        call(n).await;
+    }
+    database.execute(&fill(11, 5000)).await;
+    let read = "SELECT sum(seq_tup_read + idx_tup_fetch)::int8 FROM pg_stat_xact_user_tables";
+    let before: i64 = database.value(read).await;
+    call(4000).await;
+    assert!((1..10).contains(&(database.value::<i64>(read).await - before)));
+}

@@ -2,16 +2,17 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use test_support::{HttpClient, eventually};
+use test_support::{HttpClient, TestDatabase, eventually};
 use tower_webhook::WebhookLayer;
-use tower_webhook_postgres::deadpool_postgres::Pool;
+use tower_webhook_postgres::deadpool_postgres::{Manager, ManagerConfig, Pool, RecyclingMethod};
 use tower_webhook_postgres::operator::Status;
+use tower_webhook_postgres::tokio_postgres::NoTls;
 use tower_webhook_postgres::{Inbox, Job, pool};
 
 use crate::receiving::receive;
 use crate::{
-    CREDIT, Gate, HOUR, NAME, Running, SECRET, count, credit, database, delivery, enqueue, entry,
-    event, inbox, until_count,
+    CREDIT, Gate, HOUR, NAME, Running, SECRET, bare_database, count, credit, database, delivery,
+    enqueue, entry, event, inbox, until_count,
 };
 
 async fn pool_of(size: usize, url: &str) -> Pool {
@@ -221,18 +222,22 @@ async fn a_handler_is_stopped_once_a_renewal_finds_its_event_taken() {
 /// In a backlog a connection goes from one job to the next, with its transaction begun.
 #[tokio::test]
 async fn jobs_in_a_backlog_do_not_share_their_fates_or_keep_a_connection_they_did_not_ask_for() {
-    const KINDS: [&str; 7] = ["error", "swallowed", "deferred", "set", "idle", "pool", "late"];
-    let database = database().await;
+    const OPEN: &str =
+        "pg_stat_activity WHERE datname = current_database() AND state LIKE 'idle in%'";
+    const KINDS: [&str; 7] = ["error", "swallowed", "deferred", "set", "idle", "waits", "late"];
+    let (database, inbox) = inbox().await;
     database
         .execute("CREATE TABLE once (n int UNIQUE INITIALLY DEFERRED); GRANT ALL ON once TO PUBLIC")
         .await;
-    let pool = pool_of(1, &database.url).await;
-    let inbox = Inbox::new(pool.clone()).await.unwrap();
-    let handler = async |job: Job, pool: Pool| {
+    let database = Arc::new(database);
+    let handler = async |job: Job, database: Arc<TestDatabase>| {
         let kind = job.event_type().unwrap();
         match kind {
             "idle" => return Ok(()),
-            "pool" => return Ok(pool.get().await.map(drop)?),
+            "waits" => {
+                while database.count(OPEN).await > 0 {}
+                return Ok(());
+            }
             "late" => tokio::task::yield_now().await,
             _ => {}
         }
@@ -256,7 +261,7 @@ async fn jobs_in_a_backlog_do_not_share_their_fates_or_keep_a_connection_they_di
     };
     let kinds = KINDS.repeat(20).into_iter().flat_map(|kind| ["ok", "ok", kind]);
     enqueue(&inbox, kinds.enumerate().map(|(n, kind)| event(n).with_event_type(kind))).await;
-    let shared = pool.clone();
+    let shared = database.clone();
     let worker = inbox.worker().handle(NAME, move |job| handler(job, shared.clone()));
     let tally = worker.concurrency(1).backoff(|_| HOUR).run_until_idle().await.unwrap();
 
@@ -267,8 +272,40 @@ async fn jobs_in_a_backlog_do_not_share_their_fates_or_keep_a_connection_they_di
         database.value::<String>(sums).await,
         "late read committed 20, ok read committed 280, set serializable 20"
     );
-    let returned = pool.get().await.unwrap();
-    assert!(returned.batch_execute("SAVEPOINT only_in_a_transaction").await.is_err());
+    eventually("no transaction is open", async || database.count(OPEN).await == 0).await;
+}
+
+#[tokio::test]
+async fn a_users_pool_recycles_the_connection_between_any_two_jobs() {
+    let database = bare_database().await;
+    let config = ManagerConfig { recycling_method: RecyclingMethod::Clean };
+    let manager = Manager::from_config(database.url.parse().unwrap(), NoTls, config);
+    let inbox = Inbox::new(Pool::builder(manager).build().unwrap()).await.unwrap();
+    enqueue(&inbox, (0..100).map(event)).await;
+    let handler = async |job: Job| {
+        let sql = "SELECT coalesce(current_setting('app.tenant', true), ''), set_config('app.tenant', 'acme', false)";
+        assert_eq!(job.transaction().await?.query_one(sql, &[]).await?.get::<_, &str>(0), "");
+        Ok(())
+    };
+    let worker = inbox.worker().handle(NAME, handler).concurrency(1);
+    assert_eq!(worker.run_until_idle().await.unwrap().done, 100);
+}
+
+#[tokio::test]
+async fn a_stale_attempt_leaves_its_successors_event_alone() {
+    let (database, inbox) = inbox().await;
+    enqueue(&inbox, [event(1)]).await;
+    let gate = Gate::closed();
+    let stale = gate.worker_with(&inbox, async |job, gate| {
+        gate.pass(job.id()).await;
+        Err("no".into())
+    });
+    let stale = Running::start(stale.lease(HOUR));
+    gate.until_seen(1).await;
+    database.execute("UPDATE webhook.queue SET token = 0, is_done = true").await;
+    gate.open();
+    stale.stop().await;
+    assert_eq!(database.count("webhook.queue").await, 1);
 }
 
 #[tokio::test]

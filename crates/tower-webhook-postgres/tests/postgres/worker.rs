@@ -203,3 +203,12 @@ async fn pruning_removes_only_finished_events_and_keeps_their_keys() {
     );
     assert_eq!(database.count("webhook.keys WHERE expires_at IS NULL").await, 2);
 }
+
+#[tokio::test]
+#[should_panic(expected = "no delay for that")]
+async fn a_panic_in_the_backoff_function_ends_the_worker_and_does_not_hang_it() {
+    let (_database, inbox) = inbox().await;
+    enqueue(&inbox, (0..3).map(event)).await;
+    let worker = inbox.worker().handle(NAME, async |_| Err("no".into())).concurrency(1);
+    let _ = worker.backoff(|_| panic!("no delay for that")).run_until_idle().await;
+}

@@ -92,7 +92,7 @@ async fn main() -> Result<(), BoxError> {
                 .route("/github", post_service(github))
         }
         Role::Worker => {
-            let worker = Inbox::new(pool.clone()).await?.worker();
+            let worker = Inbox::connect(&options.database_url).await?.worker();
             let worker = worker
                 .handle(NAME, move |job| handler::job(pool.clone(), job))
                 .lease(lease)

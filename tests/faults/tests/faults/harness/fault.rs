@@ -40,7 +40,9 @@ impl Fault {
             let commits: &[_] = match role {
                 Role::Inline => &["COMMIT\0", "webhook.claim_key", "webhook.complete_key"],
                 Role::Receiver => &["webhook.enqueue"],
-                Role::Worker => &["COMMIT\0", "webhook.lease", "webhook.finish"],
+                Role::Worker => {
+                    &["COMMIT\0", "webhook.complete_job", "webhook.lease", "webhook.finish"]
+                }
             };
             for fault in [Cut, Stall, BlackHole] {
                 all.push(Self::Network(role, fault));
