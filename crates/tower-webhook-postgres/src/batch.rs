@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bytes::BytesMut;
 use tokio_postgres::Row;
-use tokio_postgres::types::{IsNull, Kind, ToSql, Type, to_sql_checked};
+use tokio_postgres::types::{FromSqlOwned, IsNull, Kind, ToSql, Type, to_sql_checked};
 use tower_webhook::BoxError;
 use uuid::Uuid;
 
@@ -12,11 +12,9 @@ use crate::Error;
 use crate::database::{Database, Parameters};
 use crate::group_commit::Write;
 
-/// Two calls with the same parameters and effect.
+/// Two calls with the same parameters and effect. They give a flag for each row that they refuse.
 pub(crate) struct Call {
-    /// Gives one flag if it refused the row, and otherwise NULL.
     pub(crate) lone: &'static str,
-    /// Gives the keys that it refused, each with that flag.
     pub(crate) many: &'static str,
 }
 
@@ -31,21 +29,27 @@ impl Call {
         arrays: &Parameters<'_>,
     ) -> Result<Refusals, Error> {
         let bytes = rows.iter().map(|row| row.bytes()).sum();
-        if let [row] = rows {
+        if rows.len() == 1 {
             let values: Vec<_> =
                 arrays.iter().map(|(value, kind)| (*value, member(kind))).collect();
             match database.query_sending(bytes, self.lone, &values).await {
                 // The other call reads a key that a handler's transaction has locked, without waiting.
                 Err(error) if error.is_contention() => {}
-                reply => {
-                    let flag = reply?.first().map(|reply| reply.try_get(0)).transpose()?;
-                    return Ok(row.key().zip(flag.flatten()).into_iter().collect());
-                }
+                reply => return Ok(refusals(rows, [result(&reply?)?])),
             }
         }
-        let refused = |row: &Row| Ok((row.try_get(0)?, row.try_get(1)?));
-        database.query_sending(bytes, self.many, arrays).await?.iter().map(refused).collect()
+        let flags: Option<Vec<_>> =
+            result(&database.query_sending(bytes, self.many, arrays).await?)?;
+        Ok(refusals(rows, flags.unwrap_or_default()))
     }
+}
+
+fn result<T: FromSqlOwned>(reply: &[Row]) -> Result<Option<T>, Error> {
+    Ok(reply.first().map_or(Ok(None), |row| row.try_get(0))?)
+}
+
+fn refusals<W: Write>(rows: &[&W], flags: impl IntoIterator<Item = Option<bool>>) -> Refusals {
+    rows.iter().zip(flags).filter_map(|(row, flag)| row.key().zip(flag)).collect()
 }
 
 fn member(kind: &Type) -> Type {

@@ -126,12 +126,12 @@ impl Write for ClaimKey {
         let sorted = by_key(rows);
         let call = Call {
             lone: "CALL webhook.claim_key($1, $2, $3, $4, NULL)",
-            many: "SELECT * FROM webhook.claim_keys($1, $2, $3, $4)",
+            many: "CALL webhook.claim_keys($1, $2, $3, $4, NULL)",
         };
         let is_done = call
             .send(
                 database,
-                rows,
+                &sorted,
                 &[
                     (&column(&sorted, |row| row.key), Type::UUID_ARRAY),
                     (&column(&sorted, |row| row.token), Type::UUID_ARRAY),
@@ -173,7 +173,7 @@ impl Write for CompleteKey {
         };
         call.send(
             database,
-            rows,
+            &sorted,
             &[
                 (&column(&sorted, |row| row.key), Type::UUID_ARRAY),
                 (&column(&sorted, |row| row.retention), Type::INT8_ARRAY),

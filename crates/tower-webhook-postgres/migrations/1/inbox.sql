@@ -52,43 +52,60 @@ BEGIN
     SELECT coalesce(array_agg(number), '{}'), array_agg(lane) INTO numbers, lanes FROM requeued;
 END $$;
 
--- Gives the keys that were not stored, and whether each is a duplicate. The others are in flight.
-CREATE FUNCTION webhook.enqueue(
+-- For each event that was not stored, says whether it is a duplicate. If not, it is in flight.
+CREATE PROCEDURE webhook.enqueue(
     _keys uuid[], _retentions bigint[], _lanes uuid[], _signed_at timestamptz[], _occurred_at timestamptz[],
     _is_late boolean[], _endpoints text[], _providers text[], _ids text[], _types text[], _tenants text[],
-    _ordering_keys text[], _queries text[], _headers bytea[], _bodies bytea, _starts integer[], _lengths integer[]
-) RETURNS TABLE (refused uuid, is_duplicate boolean) LANGUAGE plpgsql AS $$
+    _ordering_keys text[], _queries text[], _headers bytea[], _bodies bytea, _starts integer[], _lengths integer[],
+    INOUT are_duplicates boolean[]
+) LANGUAGE plpgsql AS $$
 DECLARE
     _durable text := webhook.commit_durably();
-    _won uuid[];
     _numbers bigint[];
-    _known bigint[];
+    _won integer;
     _requeued record;
     _changed_lanes uuid[];
 BEGIN
     -- Numbered in order of arrival, and locked in order of key.
-    WITH won AS (
-        INSERT INTO webhook.keys AS k (key, event)
-        SELECT * FROM (
-            SELECT new, nextval('webhook.event_numbers') FROM unnest(_keys) new
-            WHERE (SELECT webhook.is_vacant(lease_until, expires_at) FROM webhook.keys WHERE key = new) IS NOT FALSE
-            OFFSET 0
-        ) numbered ORDER BY 1
-        ON CONFLICT (key) DO UPDATE SET event = excluded.event, token = NULL, lease_until = NULL, expires_at = NULL
-            WHERE webhook.is_vacant(k.lease_until, k.expires_at)
-        RETURNING key, event
-    )
-    SELECT coalesce(array_agg(key), '{}'), array_agg(event) INTO _won, _numbers FROM won;
+    FOR i IN 1 .. cardinality(_keys) LOOP
+        _numbers[i] := nextval('webhook.event_numbers');
+    END LOOP;
+    INSERT INTO webhook.keys AS k (key, event)
+    SELECT * FROM (SELECT unnest(_keys) key, unnest(_numbers)) new
+    WHERE (SELECT webhook.is_vacant(lease_until, expires_at) FROM webhook.keys WHERE key = new.key) IS NOT FALSE
+    ORDER BY key
+    ON CONFLICT (key) DO UPDATE SET event = excluded.event, token = NULL, lease_until = NULL, expires_at = NULL
+        WHERE webhook.is_vacant(k.lease_until, k.expires_at);
+    GET DIAGNOSTICS _won = ROW_COUNT;
 
-    IF _numbers IS NOT NULL THEN
+    IF _won < cardinality(_keys) THEN
+        -- A resend of a failed event queues it again.
+        _requeued := webhook.requeue(ARRAY(SELECT event FROM webhook.keys WHERE key = ANY (_keys) AND event IS NOT NULL));
+        _changed_lanes := _requeued.lanes;
+        -- Those that lost keep no number.
+        SELECT array_agg(CASE WHEN k.event = new.number THEN new.number END ORDER BY new.place),
+            array_agg(
+                CASE WHEN (k.event = new.number OR k.event = ANY (_requeued.numbers)) IS NOT TRUE
+                    THEN coalesce(k.is_duplicate, false) END
+                ORDER BY new.place
+            )
+        INTO _numbers, are_duplicates
+        FROM unnest(_keys, _numbers) WITH ORDINALITY new (key, number, place)
+        LEFT JOIN LATERAL (
+            SELECT event, token IS NULL AS is_duplicate FROM webhook.keys WHERE key = new.key LIMIT 1
+        ) k ON true;
+        IF current_setting('synchronous_standby_names') <> '' THEN
+            PERFORM webhook.wait_for_standby(_keys);
+        END IF;
+    END IF;
+
+    IF _won > 0 THEN
         WITH new AS (
-            SELECT _numbers[array_position(_won, key)] number, * FROM (
-                SELECT unnest(_keys) key, unnest(_retentions) retention, unnest(_signed_at) signed_at,
-                    unnest(_occurred_at) occurred_at, unnest(_is_late) is_late, unnest(_endpoints) endpoint,
-                    unnest(_providers) provider, unnest(_ids) id, unnest(_types) type, unnest(_tenants) tenant,
-                    unnest(_ordering_keys) ordering_key, unnest(_queries) query, unnest(_headers) headers,
-                    unnest(_starts) start, unnest(_lengths) bytes, unnest(_lanes) lane
-            ) arrays
+            SELECT unnest(_numbers) number, unnest(_keys) key, unnest(_retentions) retention, unnest(_lanes) lane,
+                unnest(_signed_at) signed_at, unnest(_occurred_at) occurred_at, unnest(_is_late) is_late,
+                unnest(_endpoints) endpoint, unnest(_providers) provider, unnest(_ids) id, unnest(_types) type,
+                unnest(_tenants) tenant, unnest(_ordering_keys) ordering_key, unnest(_queries) query,
+                unnest(_headers) headers, unnest(_starts) start, unnest(_lengths) bytes
         ), stored AS (
             INSERT INTO webhook.events
             SELECT number, key, lane, webhook.after(retention), now(), signed_at, occurred_at, bytes, is_late,
@@ -99,24 +116,7 @@ BEGIN
         SELECT number, lane, CASE WHEN lane IS NOT NULL THEN coalesce(occurred_at, now()) END,
             bytes, endpoint, webhook.waiting_state(lane, 0)
         FROM new WHERE number IS NOT NULL;
-        _changed_lanes := array_remove(_lanes, NULL);
-    END IF;
-
-    IF cardinality(_won) < cardinality(_keys) THEN
-        -- A resend of a failed event queues it again.
-        _known := ARRAY(SELECT event FROM webhook.keys WHERE key = ANY (_keys) AND event IS NOT NULL);
-        _requeued := webhook.requeue(_known);
-        _changed_lanes := _changed_lanes || _requeued.lanes;
-        RETURN QUERY
-        SELECT new, coalesce(k.is_duplicate, false)
-        FROM unnest(_keys) new
-        LEFT JOIN LATERAL (
-            SELECT event, token IS NULL AS is_duplicate FROM webhook.keys WHERE key = new LIMIT 1
-        ) k ON true
-        WHERE new <> ALL (_won) AND (k.event = ANY (_requeued.numbers)) IS NOT TRUE;
-        IF current_setting('synchronous_standby_names') <> '' THEN
-            PERFORM webhook.wait_for_standby(_keys);
-        END IF;
+        _changed_lanes := _changed_lanes || array_remove(_lanes, NULL);
     END IF;
     IF _changed_lanes <> '{}' THEN
         PERFORM webhook.advance_lanes(_changed_lanes);

@@ -22,9 +22,11 @@ LANGUAGE sql STABLE AS $$
     SELECT coalesce(lease_until, expires_at, 'infinity') <= now()
 $$;
 
--- Gives the keys that were not acquired, and whether each is done.
-CREATE FUNCTION webhook.claim_keys(_keys uuid[], _tokens uuid[], _leases bigint[], _retentions bigint[])
-RETURNS TABLE (refused uuid, is_done boolean) LANGUAGE plpgsql AS $$
+-- For each key that was not acquired, says whether it is done. What a sender waits for is a procedure,
+-- since CALL needs no plan of its own.
+CREATE PROCEDURE webhook.claim_keys(
+    _keys uuid[], _tokens uuid[], _leases bigint[], _retentions bigint[], INOUT are_done boolean[]
+) LANGUAGE plpgsql AS $$
 DECLARE
     _acquired integer;
 BEGIN
@@ -41,13 +43,14 @@ BEGIN
 
     -- A new statement sees the rows that a racing claim committed. A row that is gone again is not done.
     IF _acquired < cardinality(_keys) THEN
-        RETURN QUERY
-        SELECT new.key, coalesce(k.is_done, false)
-        FROM unnest(_keys, _tokens) new (key, token)
-        LEFT JOIN LATERAL (
-            SELECT token, token IS NULL AS is_done FROM webhook.keys WHERE key = new.key LIMIT 1
-        ) k ON true
-        WHERE k.token IS DISTINCT FROM new.token;
+        are_done := ARRAY(
+            SELECT CASE WHEN k.token IS DISTINCT FROM new.token THEN coalesce(k.is_done, false) END
+            FROM unnest(_keys, _tokens) WITH ORDINALITY new (key, token, place)
+            LEFT JOIN LATERAL (
+                SELECT token, token IS NULL AS is_done FROM webhook.keys WHERE key = new.key LIMIT 1
+            ) k ON true
+            ORDER BY new.place
+        );
         IF current_setting('synchronous_standby_names') <> '' THEN
             PERFORM webhook.wait_for_standby(_keys);
         END IF;

@@ -1,16 +1,18 @@
 -- Starting a plan for arrays takes longer than writing one row. So a lone row tries a plain write, and
--- whatever is not the usual case goes to the function for batches. CALL needs no plan of its own.
--- After a short wait for a lock these give up, and the caller turns to that function too.
+-- whatever is not the usual case goes to the procedure for batches. After a short wait for a lock these
+-- give up, and the caller turns to that procedure too.
 
 -- is_done stays NULL if the key was acquired.
 CREATE PROCEDURE webhook.claim_key(_key uuid, _token uuid, _lease bigint, _retention bigint, INOUT is_done boolean)
 LANGUAGE plpgsql SET lock_timeout = '50ms' AS $$
+DECLARE
+    _flags boolean[];
 BEGIN
     INSERT INTO webhook.keys (key, token, lease_until, expires_at)
     VALUES (_key, _token, webhook.after(_lease), webhook.after(_lease + _retention)) ON CONFLICT DO NOTHING;
     IF NOT FOUND THEN
-        SELECT batch.is_done INTO is_done
-        FROM webhook.claim_keys(ARRAY[_key], ARRAY[_token], ARRAY[_lease], ARRAY[_retention]) batch;
+        CALL webhook.claim_keys(ARRAY[_key], ARRAY[_token], ARRAY[_lease], ARRAY[_retention], _flags);
+        is_done := _flags[1];
     END IF;
 END $$;
 
@@ -36,6 +38,7 @@ CREATE PROCEDURE webhook.enqueue_one(
 DECLARE
     _durable text := webhook.commit_durably();
     _number bigint := nextval('webhook.event_numbers');
+    _flags boolean[];
 BEGIN
     IF _lane IS NULL THEN
         INSERT INTO webhook.keys (key, event) VALUES (_key, _number) ON CONFLICT DO NOTHING;
@@ -47,11 +50,12 @@ BEGIN
         );
         INSERT INTO webhook.queue (number, bytes, endpoint) VALUES (_number, _length, _endpoint);
     ELSE
-        SELECT batch.is_duplicate INTO is_duplicate FROM webhook.enqueue(
+        CALL webhook.enqueue(
             ARRAY[_key], ARRAY[_retention], ARRAY[_lane], ARRAY[_signed_at], ARRAY[_occurred_at], ARRAY[_is_late],
             ARRAY[_endpoint], ARRAY[_provider], ARRAY[_id], ARRAY[_type], ARRAY[_tenant], ARRAY[_ordering_key],
-            ARRAY[_query], ARRAY[_headers], _body, ARRAY[_start], ARRAY[_length]
-        ) batch;
+            ARRAY[_query], ARRAY[_headers], _body, ARRAY[_start], ARRAY[_length], _flags
+        );
+        is_duplicate := _flags[1];
     END IF;
 END $$;
 

@@ -79,7 +79,7 @@ impl Write for NewEvent {
             .collect();
         let call = Call {
             lone: "CALL webhook.enqueue_one($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, NULL)",
-            many: "SELECT * FROM webhook.enqueue($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)",
+            many: "CALL webhook.enqueue($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, NULL)",
         };
         let is_duplicate = call
             .send(

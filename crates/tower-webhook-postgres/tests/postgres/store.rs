@@ -101,7 +101,7 @@ async fn a_claim_that_loses_to_an_uncommitted_one_is_in_flight() {
     let (database, store) = store().await;
     let other = database.connect().await;
     let sql = format!(
-        "BEGIN; SELECT webhook.claim_keys('{{{}}}', '{{{}}}', '{{60000}}', '{{60000}}')",
+        "BEGIN; CALL webhook.claim_key('{}', '{}', 60000, 60000, NULL)",
         key(1),
         Token::generate()
     );
