@@ -16,7 +16,7 @@ use crate::database::{Checkout, DEADLINE, Database, with_deadline};
 
 const MOST_REMEMBERED_STATEMENTS: usize = 1000;
 /// How long a connection may go from job to job. A pooler's other clients wait for it meanwhile.
-const LONGEST_RELAY: Duration = Duration::from_millis(10);
+const LONGEST_RELAY: Duration = Duration::from_millis(20);
 
 /// A job's transaction. The worker commits it or rolls it back, so do neither yourself.
 ///
