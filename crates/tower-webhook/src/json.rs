@@ -36,7 +36,10 @@ struct Seek<'a> {
 impl<'a> Seek<'a> {
     fn step(self) -> Option<(&'a str, Self)> {
         let path = self.path?;
-        let (name, path) = path.split_once('.').map_or((path, None), |(a, b)| (a, Some(b)));
+        let (name, path) = match path.bytes().position(|byte| byte == b'.') {
+            Some(dot) => (&path[..dot], Some(&path[dot + 1..])),
+            None => (path, None),
+        };
         Some((name, Self { path, found: self.found }))
     }
 

@@ -8,11 +8,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use p256::ecdsa::signature::hazmat::{PrehashSigner, PrehashVerifier};
 use sha2::{Digest, Sha256, Sha512};
 
+use super::Stamp;
 use crate::ConfigError;
-
-/// Each public-key check is slow, so a forger must not be able to ask for hundreds.
-#[cfg(any(feature = "ed25519", feature = "ecdsa"))]
-const MOST_PUBLIC_KEY_CHECKS: usize = 8;
 
 /// How a signature is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,32 +140,38 @@ impl SignatureKey {
         }
     }
 
-    /// The first signature that fits. An HMAC hashes the message once, however many there are.
-    pub(crate) fn find_valid<S: AsRef<[u8]>>(
-        &self,
-        message: impl Pieces,
-        signatures: impl Iterator<Item = S>,
-    ) -> Option<S> {
+    /// The place of the first signature that fits. An HMAC hashes the message once, however many there are.
+    pub(crate) fn find_valid(&self, message: impl Pieces, stamp: &Stamp<'_>) -> Option<usize> {
+        let find_equal =
+            |expected: &[u8]| stamp.find(self.algorithm, |bytes| constant_time_eq(expected, bytes));
         match &self.material {
-            Material::Sha256(key) => find_equal(&mac(key, message), signatures),
-            Material::Sha512(key) => find_equal(&mac(&**key, message), signatures),
+            Material::Sha256(key) => find_equal(&mac(key, message)),
+            Material::Sha512(key) => find_equal(&mac(&**key, message)),
             #[cfg(feature = "sha1")]
-            Material::Sha1(key) => find_equal(&mac(key, message), signatures),
+            Material::Sha1(key) => find_equal(&mac(key, message)),
             #[cfg(feature = "ed25519")]
             Material::Ed25519(pair) => {
                 let message = self.ed25519_message(message);
-                signatures.take(MOST_PUBLIC_KEY_CHECKS).find(|bytes| {
-                    ed25519_dalek::Signature::from_slice(bytes.as_ref())
-                        .is_ok_and(|signature| pair.0.verify_strict(&message, &signature).is_ok())
-                })
+                stamp.find(
+                    self.algorithm,
+                    rationed(|bytes| {
+                        ed25519_dalek::Signature::from_slice(bytes).is_ok_and(|signature| {
+                            pair.0.verify_strict(&message, &signature).is_ok()
+                        })
+                    }),
+                )
             }
             #[cfg(feature = "ecdsa")]
             Material::P256(pair) => {
                 let digest = sha256(message);
-                signatures.take(MOST_PUBLIC_KEY_CHECKS).find(|bytes| {
-                    p256::ecdsa::Signature::from_der(bytes.as_ref())
-                        .is_ok_and(|signature| pair.0.verify_prehash(&digest, &signature).is_ok())
-                })
+                stamp.find(
+                    self.algorithm,
+                    rationed(|bytes| {
+                        p256::ecdsa::Signature::from_der(bytes).is_ok_and(|signature| {
+                            pair.0.verify_prehash(&digest, &signature).is_ok()
+                        })
+                    }),
+                )
             }
         }
     }
@@ -210,11 +213,12 @@ fn mac<M: Mac + Clone>(key: &M, message: impl Pieces) -> Output<M> {
     mac.finalize().into_bytes()
 }
 
-fn find_equal<S: AsRef<[u8]>>(
-    expected: &[u8],
-    mut signatures: impl Iterator<Item = S>,
-) -> Option<S> {
-    signatures.find(|signature| constant_time_eq(expected, signature.as_ref()))
+/// Each public-key check is slow, so a forger must not be able to ask for hundreds.
+#[cfg(any(feature = "ed25519", feature = "ecdsa"))]
+fn rationed(fits: impl Fn(&[u8]) -> bool) -> impl FnMut(&[u8]) -> bool {
+    const MOST_CHECKS: usize = 8;
+    let mut turns = 0..MOST_CHECKS;
+    move |signature| turns.next().is_some() && fits(signature)
 }
 
 #[cfg(feature = "ed25519")]

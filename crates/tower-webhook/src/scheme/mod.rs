@@ -31,7 +31,7 @@ pub use self::field::Field;
 pub(crate) use self::field::Source;
 pub use self::key::{Algorithm, KeyRole, SignatureKey};
 pub(crate) use self::key::{Pieces, sha256};
-pub(crate) use self::stamp::{Signature, Stamp};
+pub(crate) use self::stamp::Stamp;
 pub use self::time::TimeFormat;
 pub(crate) use self::url::PublicUrl;
 use crate::step::identify::printable;

@@ -22,7 +22,6 @@ pub(crate) struct Stamp<'a> {
     pub(crate) signed_at: Option<SystemTime>,
 }
 
-#[derive(Clone, Copy)]
 pub(crate) struct Signature {
     algorithm: Algorithm,
     len: usize,
@@ -36,6 +35,8 @@ impl AsRef<[u8]> for Signature {
 }
 
 impl<'a> Stamp<'a> {
+    // Copying the result shows in the time of small events.
+    #[inline(always)]
     pub(crate) fn parse(scheme: &'a Scheme, headers: &'a HeaderMap) -> Result<Self, Rejection> {
         let mut names = scheme.signature.headers().map(|name| headers.get_all(name));
         let lines =
@@ -88,17 +89,22 @@ impl<'a> Stamp<'a> {
         })
     }
 
-    /// The well-formed signatures that claim to be made with `algorithm`.
-    pub(crate) fn signatures_for(&self, algorithm: Algorithm) -> impl Iterator<Item = Signature> {
-        let others =
-            self.scheme.entries(&self.lines).filter_map(|entry| self.scheme.decode(entry)).skip(1);
-        std::iter::once(self.first)
-            .chain(others)
-            .filter(move |signature| signature.algorithm == algorithm)
+    /// The place of the first well-formed signature that claims to be made with `algorithm`, and fits.
+    pub(crate) fn find(
+        &self,
+        algorithm: Algorithm,
+        mut fits: impl FnMut(&[u8]) -> bool,
+    ) -> Option<usize> {
+        let mut fits =
+            |signature: &Signature| signature.algorithm == algorithm && fits(signature.as_ref());
+        if fits(&self.first) {
+            return Some(0);
+        }
+        Some(1 + self.signatures().skip(1).position(|other| fits(&other))?)
     }
 
-    pub(crate) fn has_signature_for(&self, algorithm: Algorithm) -> bool {
-        self.first.algorithm == algorithm || self.signatures_for(algorithm).next().is_some()
+    pub(crate) fn signatures(&self) -> impl Iterator<Item = Signature> {
+        self.scheme.entries(&self.lines).filter_map(|entry| self.scheme.decode(entry))
     }
 
     pub(crate) fn signed_parts(

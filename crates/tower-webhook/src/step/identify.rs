@@ -24,7 +24,7 @@ pub(crate) fn event(
     let mut verified = VerifiedEvent::new(blank, proof.secret_index);
     let event = verified.event_mut();
     event.query = delivery.query.filter(|_| scheme.keeps_query).map(String::from);
-    event.headers.reserve_exact(scheme.kept_headers.len());
+    event.headers = Vec::with_capacity(scheme.kept_headers.len());
     for name in &scheme.kept_headers {
         if let Some(value) = delivery.headers.get(name) {
             event.headers.push((name.clone(), value.clone()));
@@ -50,7 +50,8 @@ pub(crate) fn event(
         },
         // An HMAC is a digest of the signed bytes already. Other signatures have several spellings.
         Identity::SignedBytes if proof.key.algorithm().is_hmac() => {
-            (digest_id([proof.signature]), false)
+            let signature = stamp.signatures().nth(proof.place).expect("it was found there");
+            (digest_id([signature]), false)
         }
         Identity::SignedBytes => (from_signed_bytes(), false),
         Identity::Field(_) | Identity::None => (format!("{RANDOM}{}", random_hex()), false),

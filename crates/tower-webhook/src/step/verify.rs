@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::scheme::{Scheme, Signature, SignatureKey, Stamp};
+use crate::scheme::{Scheme, SignatureKey, Stamp};
 use crate::verifier::Delivery;
 use crate::{Event, Rejection, Sender};
 
@@ -10,9 +10,11 @@ use crate::{Event, Rejection, Sender};
 pub(crate) struct Proof<'k> {
     pub(crate) secret_index: usize,
     pub(crate) key: &'k SignatureKey,
-    pub(crate) signature: Signature,
+    /// Among the request's signatures.
+    pub(crate) place: usize,
 }
 
+#[inline(always)]
 pub(crate) fn signature<'k>(
     sender: &Sender,
     keys: &'k [(usize, SignatureKey)],
@@ -24,11 +26,10 @@ pub(crate) fn signature<'k>(
     for url in sender.signed_urls(delivery.query).iter() {
         let message = stamp.signed_parts(delivery.method.as_str(), url, &body);
         for (secret_index, key) in keys {
-            if stamp.has_signature_for(key.algorithm())
-                && let Some(signature) =
-                    key.find_valid(message.clone(), stamp.signatures_for(key.algorithm()))
+            if stamp.find(key.algorithm(), |_| true).is_some()
+                && let Some(place) = key.find_valid(message.clone(), stamp)
             {
-                return Ok(Proof { secret_index: *secret_index, key, signature });
+                return Ok(Proof { secret_index: *secret_index, key, place });
             }
         }
     }
