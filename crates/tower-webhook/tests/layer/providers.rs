@@ -135,6 +135,18 @@ async fn a_request_signed_afresh_is_new_only_where_there_is_no_id() {
 }
 
 #[tokio::test]
+async fn a_replayer_makes_no_new_id_by_putting_another_signature_first() {
+    let account = Account::of("zoom");
+    let (app, body) = (App::new(account.layer()), r#"{"event":"meeting.started"}"#);
+    app.accept(account.sign(body)).await;
+    let mut replay = account.sign(body);
+    let other = format!("v0={}", "0".repeat(64)).parse().unwrap();
+    let genuine = replay.headers_mut().insert("x-zm-signature", other).unwrap();
+    replay.headers_mut().append("x-zm-signature", genuine);
+    assert_eq!(app.send(replay).await.outcome(), DUPLICATE);
+}
+
+#[tokio::test]
 async fn stripe_events_name_their_object_and_connected_account() {
     let app = App::new(stripe_layer());
     for body in [
