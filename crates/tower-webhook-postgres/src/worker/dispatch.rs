@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::lease::{self, Batch, Cursor, Room};
 use super::settle::{self, Verdict};
+use super::slots::Ended;
 use super::{Endpoint, Settings, Tally, attempt, upkeep};
 use crate::Error;
 
@@ -166,11 +167,13 @@ impl Dispatcher {
     }
 
     fn measure_pace(&mut self) {
-        let ended = self.endpoint.slots.take_freed();
+        let Ended { jobs, held } = self.endpoint.slots.take_ended();
         let elapsed = mem::replace(&mut self.measured_at, Instant::now()).elapsed();
-        let pace = ended as f64 * LOOK_AHEAD.div_duration_f64(elapsed);
-        // A few jobs that end together say little about how fast handlers are.
-        self.look_ahead = (pace as usize).min(4 * ended).min(MOST_AHEAD);
+        // Slow jobs that end together are not fast ones.
+        let took = elapsed.max(held / self.endpoint.worker.settings.concurrency as u32);
+        let pace = jobs as f64 * LOOK_AHEAD.div_duration_f64(took);
+        // A few jobs say little about the rest.
+        self.look_ahead = (pace as usize).min(4 * jobs).min(MOST_AHEAD);
     }
 
     fn start(&mut self, batch: Batch) {
@@ -183,10 +186,11 @@ impl Dispatcher {
             self.jobs.spawn(async move {
                 let mut verdict = Verdict::NotStarted;
                 if let Some(mut begun) = ticket.slot(leased_at + LONGEST_WAIT).await {
+                    let start = Instant::now();
                     if !*stopping.borrow() {
                         verdict = attempt::run(&lease, work, &mut begun).await;
                     }
-                    lease.endpoint.slots.free(begun);
+                    lease.endpoint.slots.free(start.elapsed(), begun);
                 }
                 (bytes, settle::record(lease, verdict).await)
             });

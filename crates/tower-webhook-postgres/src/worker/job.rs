@@ -44,7 +44,7 @@ impl Job {
     /// The transaction that commits with "done" if the handler returns `Ok`, and is rolled back
     /// otherwise. What you write in it happens exactly once.
     ///
-    /// The first call takes a connection from the pool and begins it, at READ COMMITTED.
+    /// From the first call on, the job holds one of the pool's connections. It is at READ COMMITTED.
     ///
     /// # Errors
     ///

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout_at};
@@ -22,9 +23,17 @@ pub(super) struct Slots {
 struct State {
     running: usize,
     line: VecDeque<(Instant, oneshot::Sender<Begun>)>,
-    freed: usize,
+    ended: Ended,
     /// The load under which the dispatcher wants to be woken.
     low_load: usize,
+}
+
+/// Jobs that have left their slots.
+#[derive(Default)]
+pub(super) struct Ended {
+    pub(super) jobs: usize,
+    /// For how long they held them, in all.
+    pub(super) held: Duration,
 }
 
 impl State {
@@ -65,9 +74,10 @@ impl Slots {
     }
 
     /// Gives the slot to the next in line, or frees it.
-    pub(super) fn free(&self, mut begun: Begun) {
+    pub(super) fn free(&self, held: Duration, mut begun: Begun) {
         let mut state = self.lock();
-        state.freed += 1;
+        state.ended.jobs += 1;
+        state.ended.held += held;
         loop {
             let Some((leased_at, call)) = state.line.pop_front() else {
                 state.running -= 1;
@@ -110,9 +120,9 @@ impl Slots {
         }
     }
 
-    /// How many jobs have left their slots since the last call.
-    pub(super) fn take_freed(&self) -> usize {
-        mem::take(&mut self.lock().freed)
+    /// Those since the last call.
+    pub(super) fn take_ended(&self) -> Ended {
+        mem::take(&mut self.lock().ended)
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -212,3 +212,23 @@ async fn a_panic_in_the_backoff_function_ends_the_worker_and_does_not_hang_it() 
     let worker = inbox.worker().handle(NAME, async |_| Err("no".into())).concurrency(1);
     let _ = worker.backoff(|_| panic!("no delay for that")).run_until_idle().await;
 }
+
+#[tokio::test]
+async fn slow_handlers_that_end_together_lease_nothing_ahead() {
+    let (database, inbox) = inbox().await;
+    enqueue(&inbox, (0..100).map(event)).await;
+    let gate = Gate::closed();
+    let worker = gate.worker_with(&inbox, async |job, gate| {
+        match job.id().parse()? {
+            id @ 0..8 => tokio::time::sleep(Duration::from_millis(1000 + 5 * id)).await,
+            _ => gate.pass(job.id()).await,
+        }
+        Ok(())
+    });
+    let _worker = Running::start(worker.concurrency(8));
+    gate.until_seen(8).await;
+    until_count(&inbox, Status::Done, 8).await;
+    // One that was handed back would have lost its place.
+    let waiting = "webhook.queue WHERE state = 'ready' AND run_at = received_at";
+    assert_eq!(database.count(waiting).await, 84);
+}
