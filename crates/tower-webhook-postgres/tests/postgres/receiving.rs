@@ -204,3 +204,50 @@ async fn a_lone_event_is_stored_just_as_one_in_a_batch() {
     ) kinds";
     assert_eq!(database.count(kinds_of_rows).await, 1);
 }
+
+/// While an endpoint moves between forms, one batch can meet every case. An answer that went to the
+/// wrong caller would acknowledge an event that only a layer's unfinished claim holds.
+#[tokio::test]
+async fn each_caller_in_a_mixed_batch_gets_its_own_answer() {
+    use Enqueued::{Duplicate, InFlight, Stored};
+    let (database, inbox) = inbox().await;
+    let store = PostgresStore::connect(&database.url).await.unwrap();
+    let mut cases = [
+        ("new", Stored),
+        ("live", InFlight),
+        ("expired", Stored),
+        ("done", Duplicate),
+        ("queued", Duplicate),
+        ("failed", Stored),
+    ]
+    .repeat(5);
+    fastrand::Rng::with_seed(1).shuffle(&mut cases);
+    let events: Vec<_> = (cases.iter().enumerate())
+        .map(|(n, (kind, _))| Event::new("stripe", format!("{kind}{n}"), format!("{kind}{n}")))
+        .collect();
+    let of = |kind| events.iter().filter(move |event| event.id().starts_with(kind));
+    enqueue(&inbox, of("failed").cloned()).await;
+    let refuse = inbox.worker().handle(NAME, async |_| Err(Retry::never("no").into()));
+    refuse.run_until_idle().await.unwrap();
+    enqueue(&inbox, of("queued").cloned()).await;
+    for (kind, lease) in [("live", HOUR), ("expired", Duration::ZERO)] {
+        for event in of(kind) {
+            store.claim(&event.key(NAME), Token::generate(), lease, HOUR).await.unwrap();
+        }
+    }
+    for event in of("done") {
+        store.complete(&event.key(NAME), HOUR).await.unwrap();
+    }
+
+    // The first goes alone, and the others share a statement.
+    let answers = join_all(events.iter().map(|event| inbox.enqueue(NAME, event))).await;
+    let claims = join_all(events.iter().map(|event| claim(&store, event.key(NAME)))).await;
+    for (((kind, expected), answer), claim) in cases.iter().zip(answers).zip(claims) {
+        assert_eq!(answer.unwrap(), *expected, "{kind}");
+        assert_eq!(claim, if *kind == "live" { Claim::InFlight } else { Claim::Done }, "{kind}");
+    }
+    let with_own_body = "webhook.events JOIN webhook.queue USING (number)
+        WHERE state = 'ready' AND body = id::bytea AND id ~ '^(new|expired|queued|failed)'";
+    assert_eq!(database.count(with_own_body).await, 20);
+    assert_eq!(database.count("webhook.events").await, 20);
+}
