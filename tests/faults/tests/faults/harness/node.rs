@@ -25,9 +25,14 @@ pub(crate) fn command(role: Role, url: &str, limits: &[&str]) -> Command {
 /// Sets the process's own wall clock off by this many seconds.
 pub(crate) fn skew_clock(command: &mut Command, seconds: i64) {
     // `faketime` itself would stay as the parent, and get our signals.
-    let library =
-        Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
-    let library = library.expect("install faketime (apt-get install faketime)").stdout;
+    let ask = |_| {
+        let answer =
+            Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
+        answer.expect("install faketime (apt-get install faketime)")
+    };
+    // It fails if a killed process with the same id left its semaphore behind.
+    let answer = (0..20).map(ask).find(|answer| answer.status.success());
+    let library = answer.expect("faketime does not run").stdout;
     command.env("LD_PRELOAD", String::from_utf8(library).unwrap().trim());
     command.env("FAKETIME", format!("{seconds:+}")).env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
     command.env("FAKETIME_FORCE_MONOTONIC_FIX", "0");
@@ -59,6 +64,10 @@ pub(crate) async fn kill(mut process: Process) -> String {
     assert!(!process.has_exited(), "a replica died by itself: {}", process.stderr());
     process.signal("KILL");
     eventually("its output ends", async || process.is_read_to_end()).await;
+    // libfaketime removes these only at an orderly exit.
+    for leftover in ["faketime_shm", "sem.faketime_sem"] {
+        let _ = std::fs::remove_file(format!("/dev/shm/{leftover}_{}", process.id()));
+    }
     assert!(!process.stderr().contains("panicked"), "{}", process.stderr());
     process.stdout()
 }
