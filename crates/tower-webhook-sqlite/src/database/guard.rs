@@ -26,38 +26,38 @@ const RESERVED_PRAGMAS: [&str; 9] = [
     "wal_autocheckpoint",
 ];
 
-/// Whether anyone still waits for a call.
+/// Set once nobody waits for a call any more.
 #[derive(Clone, Default)]
-pub(super) struct Interest(Arc<AtomicBool>);
+pub(super) struct Cancellation(Arc<AtomicBool>);
 
-/// The one who waits.
+/// The caller holds it while it waits.
 #[derive(Default)]
-pub(super) struct Caller(pub(super) Interest);
+pub(super) struct CancelOnDrop(pub(super) Cancellation);
 
-impl Interest {
-    pub(super) fn has_ended(&self) -> bool {
+impl Cancellation {
+    pub(super) fn is_cancelled(&self) -> bool {
         self.0.load(SeqCst)
     }
 
-    /// Stops the connection's statements once it has ended.
+    /// Stops the connection's statements once the call is cancelled.
     pub(super) fn interrupt(self, connection: &mut Connection) -> rusqlite::Result<()> {
-        connection.progress_handler(STEPS, Some(move || self.has_ended()))
+        connection.progress_handler(STEPS, Some(move || self.is_cancelled()))
     }
 }
 
-impl Drop for Caller {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.0.store(true, SeqCst);
     }
 }
 
-/// Holds something while a closure runs. The hooks stay installed, since setting an authorizer makes
-/// SQLite prepare every statement again.
+/// `Some` only while a user's closure runs. The hooks stay installed, since setting an authorizer
+/// makes SQLite prepare every statement again.
 #[derive(Clone, Default)]
 pub(super) struct Guard(Arc<Mutex<Option<Watch>>>);
 
 struct Watch {
-    interest: Interest,
+    cancellation: Cancellation,
     start: Instant,
     time_limit: Duration,
     /// The first rule that the closure broke.
@@ -95,13 +95,13 @@ impl Guard {
     pub(super) fn watch<T>(
         &self,
         connection: &Connection,
-        interest: &Interest,
+        cancellation: &Cancellation,
         time_limit: Duration,
         closure: impl FnOnce(&Connection) -> Result<T, BoxError>,
     ) -> Result<T, BoxError> {
-        let (interest, start) = (interest.clone(), Instant::now());
+        let (cancellation, start) = (cancellation.clone(), Instant::now());
         *lock(&self.0) =
-            Some(Watch { interest, start, time_limit, offence: None, is_rolled_back: false });
+            Some(Watch { cancellation, start, time_limit, offence: None, is_rolled_back: false });
         let result = closure(connection);
         match lock(&self.0).take() {
             Some(Watch { offence: Some(offence), .. }) => Err(offence.into()),
@@ -123,7 +123,7 @@ impl Guard {
 
 impl Watch {
     fn overdue(&self) -> Option<String> {
-        (self.interest.has_ended() || self.start.elapsed() > self.time_limit).then(|| {
+        (self.cancellation.is_cancelled() || self.start.elapsed() > self.time_limit).then(|| {
             format!(
                 "the closure was stopped after {:.1?}, since nothing else can write while it runs",
                 self.start.elapsed()

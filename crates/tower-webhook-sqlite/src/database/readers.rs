@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 
 use super::error::Fault;
 use super::file::File;
-use super::guard::{Caller, Interest};
+use super::guard::{CancelOnDrop, Cancellation};
 use super::off_thread;
 use crate::{Error, lock};
 
@@ -30,11 +30,11 @@ impl Readers {
         call: impl FnOnce(&Connection) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, Error> {
         let turn = self.turns.clone().acquire_owned().await;
-        let (caller, readers) = (Caller::default(), self.clone());
-        let interest = caller.0.clone();
+        let (cancel_on_drop, readers) = (CancelOnDrop::default(), self.clone());
+        let cancellation = cancel_on_drop.0.clone();
         off_thread(move || {
             let _turn = turn;
-            readers.run(interest, call).map_err(|fault| fault.explain(Some(&readers.file)))
+            readers.run(cancellation, call).map_err(|fault| fault.explain(Some(&readers.file)))
         })
         .await
     }
@@ -42,13 +42,13 @@ impl Readers {
     /// A connection is kept only after a success, so no error leaves a transaction open.
     fn run<T>(
         &self,
-        interest: Interest,
+        cancellation: Cancellation,
         call: impl FnOnce(&Connection) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         self.file.check_in_place()?;
         let idle = lock(&self.idle).pop();
         let mut connection = idle.map_or_else(|| self.connect(), Ok)?;
-        interest.interrupt(&mut connection)?;
+        cancellation.interrupt(&mut connection)?;
         connection.execute_batch("BEGIN")?;
         let value = call(&connection)?;
         connection.execute_batch("ROLLBACK")?;

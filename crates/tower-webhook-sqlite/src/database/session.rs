@@ -7,7 +7,7 @@ use tower_webhook::BoxError;
 
 use super::error::{Fault, blame};
 use super::file::{BUSY_TIMEOUT, File, wait_for_locks};
-use super::guard::{Guard, Interest};
+use super::guard::{Cancellation, Guard};
 use crate::Error;
 use crate::tables::{Sql, format};
 
@@ -130,16 +130,16 @@ impl Session {
     /// Runs a user's closure in the open transaction, and commits if it succeeds.
     pub(super) fn run_and_commit<T>(
         &self,
-        interest: &Interest,
+        cancellation: &Cancellation,
         time_limit: Duration,
         closure: impl FnOnce(&Connection) -> Result<T, BoxError>,
     ) -> Result<Result<T, BoxError>, Fault> {
         let start = Instant::now();
-        let result = self.guard.watch(&self.connection, interest, time_limit, closure);
+        let result = self.guard.watch(&self.connection, cancellation, time_limit, closure);
         if start.elapsed() > SLOW_CLOSURE {
             tracing::warn!(took = ?start.elapsed(), "a slow closure kept events from being stored");
         }
-        if interest.has_ended() {
+        if cancellation.is_cancelled() {
             return Err(Error::new("nobody waits for this transaction any more").into());
         }
         // A deferred constraint fails the commit, and is the closure's own error.

@@ -18,7 +18,7 @@ use tower_webhook::BoxError;
 
 use super::error::Fault;
 use super::file::File;
-use super::guard::{Caller, Guard};
+use super::guard::{CancelOnDrop, Guard};
 use super::session::{Session, Survives};
 use crate::Error;
 use crate::tables::Changes;
@@ -88,11 +88,11 @@ impl Writer {
         first: impl FnOnce(&mut Changes<'_>) -> Result<(), Fault> + Send + 'static,
         closure: impl FnOnce(&Connection) -> Result<T, BoxError> + Send + 'static,
     ) -> Result<Result<T, BoxError>, Error> {
-        let caller = Caller::default();
-        let interest = caller.0.clone();
+        let cancel_on_drop = CancelOnDrop::default();
+        let cancellation = cancel_on_drop.0.clone();
         let run = move |session: &Session| {
             Changes::make(&session.connection, first)?;
-            session.run_and_commit(&interest, time_limit, closure)
+            session.run_and_commit(&cancellation, time_limit, closure)
         };
         self.ask(|reply: Reply<_>| {
             Task::Closure(Box::new(move |session| {
