@@ -10,7 +10,7 @@ use rusqlite::Connection;
 use tower_webhook::BoxError;
 use tower_webhook_inbox::backend::{Attempt, Lease, NewEvent};
 
-use crate::database::{Database, Fault, Survives};
+use crate::database::{Database, Fault, Survives, Synced};
 use crate::tables::{Changes, Packed, events, settle};
 use crate::{Error, lock};
 
@@ -60,7 +60,7 @@ impl SqliteAttempt {
             value => Ok(value),
         };
         let first = move |changes: &mut Changes<'_>| finishing.write(changes);
-        let result = self.database.transact(CLOSURE_TIME, first, closure).await;
+        let result = self.database.transact(Synced::WithRound, CLOSURE_TIME, first, closure).await;
         let mut jobs = lock(&self.jobs);
         for lease in leases {
             let commit = &mut jobs.entry(*lease).or_default().commit;

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use tower_webhook::store::{Enqueued, Queue, StoreError, async_trait};
 use tower_webhook::{DedupeStore, Event, Outcome};
 
-use crate::database::{Database, closure_error};
+use crate::database::{Database, Synced, closure_error};
 use crate::{Error, Operator, Sqlite, SqliteStore};
 
 /// Events in a SQLite file: acknowledged at once, and worked on later.
@@ -58,12 +58,17 @@ impl Inbox {
     ///
     /// # Errors
     ///
-    /// If the closure or the commit fails.
+    /// If the closure or the commit fails. Its writes are then undone.
     pub async fn write<T: Send + 'static>(
         &self,
         closure: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        let written = self.backend.0.transact(Duration::MAX, |_| Ok(()), |tx| Ok(closure(tx)?));
+        let written = self.backend.0.transact(
+            Synced::Alone,
+            Duration::MAX,
+            |_| Ok(()),
+            |tx| Ok(closure(tx)?),
+        );
         written.await?.map_err(closure_error)
     }
 

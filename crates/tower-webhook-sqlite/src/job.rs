@@ -33,6 +33,9 @@ impl Job {
     ///
     /// If the closure or the commit fails, the job is already committed, or its lease is lost. Unless a
     /// later commit succeeds, the attempt has then failed, even if the handler returns `Ok`.
+    ///
+    /// One error undoes nothing: "the job is committed, but not yet synced to the disk". The job is then
+    /// done, with its writes. A power cut before the next sync undoes both, and the job runs again.
     pub async fn commit<T: Send + 'static>(
         &self,
         closure: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,

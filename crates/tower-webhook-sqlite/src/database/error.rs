@@ -66,6 +66,13 @@ pub(crate) fn closure_error(error: BoxError) -> Error {
     }
 }
 
+/// The error of a job that has committed, when the sync after that fails.
+pub(super) fn not_yet_synced(cause: Error) -> Error {
+    let error =
+        Error::new(format!("the job is committed, but not yet synced to the disk: {cause}"));
+    cause.code().into_iter().fold(error, Error::with_code).with_source(cause.clone())
+}
+
 fn with_code(error: Error, cause: &rusqlite::Error) -> Error {
     let code = cause.sqlite_error().map(|error| error.extended_code.to_string());
     code.into_iter().fold(error, Error::with_code)

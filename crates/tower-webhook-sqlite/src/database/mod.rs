@@ -20,6 +20,7 @@ use self::file::File;
 use self::location::Location;
 use self::readers::Readers;
 pub(crate) use self::session::Survives;
+pub(crate) use self::writer::Synced;
 use self::writer::Writer;
 use crate::tables::{Changes, format};
 use crate::{Error, lock};
@@ -92,11 +93,12 @@ impl Database {
     /// Commits `first` and a user's closure together. The inner error is the closure's own.
     pub(crate) async fn transact<T: Send + 'static>(
         &self,
+        synced: Synced,
         time_limit: Duration,
         first: impl FnOnce(&mut Changes<'_>) -> Result<(), Fault> + Send + 'static,
         closure: impl FnOnce(&Connection) -> Result<T, BoxError> + Send + 'static,
     ) -> Result<Result<T, BoxError>, Error> {
-        self.writer.transact(time_limit, first, closure).await
+        self.writer.transact(synced, time_limit, first, closure).await
     }
 
     /// A worker's short read, which must not wait behind operators' long ones.

@@ -142,6 +142,9 @@ impl Session {
         if cancellation.is_cancelled() {
             return Err(Error::new("nobody waits for this transaction any more").into());
         }
+        if result.is_ok() && self.survives == Some(Survives::PowerCut) {
+            self.force_sync()?;
+        }
         // A deferred constraint fails the commit, and is the closure's own error.
         blame(result.and_then(|value| Ok(self.commit().map(|()| value)?)))
     }

@@ -4,6 +4,9 @@
 //! Savepoints would be quicker, but a closure can make SQLite roll back or refuse a whole transaction,
 //! and the others in it cannot be run again. The inbox's own writes then share one transaction, whose
 //! sync also covers the closures. Only after that is anybody answered.
+//!
+//! That sync can fail when a closure has already committed. A job cannot commit twice, so it is only
+//! told so. Any other closure would be run again, so its own commit waits for the disk.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -16,7 +19,7 @@ use rusqlite::Connection;
 use tokio::sync::oneshot;
 use tower_webhook::BoxError;
 
-use super::error::Fault;
+use super::error::{Fault, not_yet_synced};
 use super::file::File;
 use super::guard::{CancelOnDrop, Guard};
 use super::session::{Session, Survives};
@@ -33,10 +36,19 @@ type Answer = Box<dyn FnOnce(Result<(), Error>) + Send>;
 /// It is given the session in a transaction, or the reason why none could begin.
 type Closure = Box<dyn FnOnce(Result<&Session, Error>) -> Option<Answer> + Send>;
 
+/// When a closure's commit reaches the disk.
+#[derive(Clone, Copy)]
+pub(crate) enum Synced {
+    /// As it commits, so an error means that nothing was written.
+    Alone,
+    /// At the end of its round. Only for jobs, which cannot commit twice.
+    WithRound,
+}
+
 enum Task {
     /// Runs between transactions.
     Direct(Box<dyn FnOnce(&mut Session) + Send>),
-    Closure(Closure),
+    Closure(Synced, Closure),
     Write(Survives, Box<dyn Write>),
     Stop,
 }
@@ -84,6 +96,7 @@ impl Writer {
     /// Runs `first` and then the user's closure, in one transaction. The inner error is the closure's.
     pub(super) async fn transact<T: Send + 'static>(
         &self,
+        synced: Synced,
         time_limit: Duration,
         first: impl FnOnce(&mut Changes<'_>) -> Result<(), Fault> + Send + 'static,
         closure: impl FnOnce(&Connection) -> Result<T, BoxError> + Send + 'static,
@@ -95,21 +108,25 @@ impl Writer {
             session.run_and_commit(&cancellation, time_limit, closure)
         };
         self.ask(|reply: Reply<_>| {
-            Task::Closure(Box::new(move |session| {
-                if reply.is_closed() {
-                    return None;
-                }
-                let run = || session.and_then(|s| run(s).map_err(|fault| s.explain(fault)));
-                match catch_unwind(AssertUnwindSafe(run)) {
-                    Ok(Ok(Ok(value))) => Some(Box::new(move |synced| {
-                        let _ = reply.send(Ok(synced.map(|()| Ok(value))));
-                    })),
-                    failed => {
-                        let _ = reply.send(failed);
-                        None
+            Task::Closure(
+                synced,
+                Box::new(move |session| {
+                    if reply.is_closed() {
+                        return None;
                     }
-                }
-            }))
+                    let run = || session.and_then(|s| run(s).map_err(|fault| s.explain(fault)));
+                    match (catch_unwind(AssertUnwindSafe(run)), synced) {
+                        (Ok(Ok(Ok(value))), Synced::WithRound) => Some(Box::new(move |sync| {
+                            let _ =
+                                reply.send(Ok(sync.map(|()| Ok(value)).map_err(not_yet_synced)));
+                        })),
+                        (result, _) => {
+                            let _ = reply.send(result);
+                            None
+                        }
+                    }
+                }),
+            )
         })
         .await
     }
@@ -163,7 +180,7 @@ impl<F: Fn(&mut Changes<'_>) -> Result<T, Fault> + Send, T: Send> Write for Call
 struct Rounds {
     session: Session,
     inbox: Receiver<Task>,
-    closures: VecDeque<Closure>,
+    closures: VecDeque<(Synced, Closure)>,
     writes: Vec<(Survives, Box<dyn Write>)>,
 }
 
@@ -191,7 +208,7 @@ impl Rounds {
     fn accept(&mut self, task: Task) -> bool {
         match task {
             Task::Direct(call) => call(&mut self.session),
-            Task::Closure(closure) => self.closures.push_back(closure),
+            Task::Closure(synced, closure) => self.closures.push_back((synced, closure)),
             Task::Write(survives, write) => self.writes.push((survives, write)),
             Task::Stop => return true,
         }
@@ -207,14 +224,18 @@ impl Rounds {
             if *is_stopping || start.is_some_and(|start| start.elapsed() >= CLOSURES_TIME) {
                 return answers;
             }
-            let Some(closure) = self.closures.pop_front() else { return answers };
+            let Some((synced, closure)) = self.closures.pop_front() else { return answers };
             start.get_or_insert_with(Instant::now);
-            match self.session.begin(Survives::Crash) {
+            let survives = match synced {
+                Synced::Alone => Survives::PowerCut,
+                Synced::WithRound => Survives::Crash,
+            };
+            match self.session.begin(survives) {
                 Ok(()) => answers.extend(closure(Ok(&self.session))),
                 // Each of the others would wait as long, for the same error.
                 Err(fault) => {
                     let error = self.session.explain(fault);
-                    for closure in self.closures.drain(..).chain([closure]) {
+                    for (_, closure) in self.closures.drain(..).chain([(synced, closure)]) {
                         closure(Err(error.clone()));
                     }
                     for (_, write) in self.writes.drain(..) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tower_webhook::BoxError;
 use tower_webhook_sqlite::operator::{Filter, Status};
 use tower_webhook_sqlite::rusqlite::{self, Connection};
-use tower_webhook_sqlite::{Inbox, Job, Retry};
+use tower_webhook_sqlite::{Error, Inbox, Job, Retry};
 
 use crate::{NAME, Site, assert_says, credit, credit_all, entry, event, ledger, put, with_ledger};
 
@@ -17,6 +17,11 @@ const TABLES: &str = "
     INSERT INTO customers VALUES (1);";
 const ENDLESS: &str = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)
     INSERT INTO invoices SELECT max(i) FROM n";
+/// Every sync counts itself in this column, so none works afterwards.
+const CREDIT_AND_BREAK_SYNCS: &str = "
+    INSERT INTO ledger VALUES ('1');
+    CREATE TRIGGER broken BEFORE UPDATE OF syncs ON tower_webhook_state
+    BEGIN SELECT RAISE(ABORT, 'no sync'); END";
 
 type Misdeed = fn(&Connection) -> rusqlite::Result<()>;
 
@@ -202,4 +207,32 @@ async fn reads_that_nobody_waits_for_are_stopped() {
         }
     }
     assert_eq!(inbox.stats().await.unwrap(), []);
+}
+
+#[tokio::test]
+async fn a_write_that_cannot_be_synced_is_undone() {
+    let Site { inbox, .. } = &Site::new().await;
+    assert_says(inbox.write(|tx| tx.execute_batch(CREDIT_AND_BREAK_SYNCS)).await, "no sync");
+    assert_eq!(ledger(inbox).await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_job_whose_sync_fails_is_told_that_it_is_committed() {
+    let Site { inbox, .. } = &Site::new().await;
+    put(inbox, [event(1)]).await;
+    let (results, mut seen) = tokio::sync::mpsc::unbounded_channel::<Result<(), Error>>();
+    let own = inbox.clone();
+    let worker = inbox.worker().handle(NAME, move |job: Job| {
+        let (results, inbox) = (results.clone(), own.clone());
+        async move {
+            let result = job.commit(|tx| tx.execute_batch(CREDIT_AND_BREAK_SYNCS)).await;
+            results.send(result).unwrap();
+            inbox.write(|tx| tx.execute_batch("DROP TRIGGER broken")).await?;
+            credit(&job).await
+        }
+    });
+    worker.run_until_idle().await.unwrap();
+    assert_says(seen.try_recv().unwrap(), "is committed, but not yet synced");
+    assert_eq!(entry(inbox, "1").await.status, Status::Done);
+    assert_eq!(ledger(inbox).await, ["1"]);
 }
