@@ -10,8 +10,10 @@ use tower_webhook::BoxError;
 
 use crate::lock;
 
-/// How many of SQLite's instructions run between two looks at the time.
-const STEPS: i32 = 10_000;
+/// How many of SQLite's instructions run between two looks at the time. Each prepared statement has a
+/// count of its own, which goes on from run to run. So a short statement that is kept reaches this, and
+/// the authorizer stops one that is prepared anew each time.
+const STEPS: i32 = 1000;
 const ROLLED_BACK: &str = "SQLite rolled the transaction back, and the closure ignored that error";
 /// These would outlast the closure, and change how everything else is stored.
 const RESERVED_PRAGMAS: [&str; 9] = [
@@ -38,16 +40,32 @@ impl Cancellation {
     pub(super) fn is_cancelled(&self) -> bool {
         self.0.load(SeqCst)
     }
-
-    /// Stops the connection's statements once the call is cancelled.
-    pub(super) fn interrupt(self, connection: &mut Connection) -> rusqlite::Result<()> {
-        connection.progress_handler(STEPS, Some(move || self.is_cancelled()))
-    }
 }
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.0.store(true, SeqCst);
+    }
+}
+
+/// Stops a reader's statements once its current call is cancelled. Like [`Guard`], it is installed once.
+#[derive(Clone, Default)]
+pub(super) struct ReadGuard(Arc<Mutex<Cancellation>>);
+
+impl ReadGuard {
+    pub(super) fn install(&self, connection: &mut Connection) -> rusqlite::Result<()> {
+        let guard = self.clone();
+        connection.authorizer(Some(move |_: AuthContext<'_>| deny_if(guard.stops())))?;
+        let guard = self.clone();
+        connection.progress_handler(STEPS, Some(move || guard.stops()))
+    }
+
+    pub(super) fn watch(&self, cancellation: Cancellation) {
+        *lock(&self.0) = cancellation;
+    }
+
+    fn stops(&self) -> bool {
+        lock(&self.0).is_cancelled()
     }
 }
 
@@ -70,11 +88,7 @@ impl Guard {
     pub(super) fn install(&self, connection: &mut Connection) -> rusqlite::Result<()> {
         let guard = self.clone();
         connection.authorizer(Some(move |context: AuthContext<'_>| {
-            if guard.stops(|_| forbidden(context.action)) {
-                Authorization::Deny
-            } else {
-                Authorization::Allow
-            }
+            deny_if(guard.stops(|watch| forbidden(context.action).or_else(|| watch.overdue())))
         }))?;
         let guard = self.clone();
         connection.rollback_hook(Some(move || {
@@ -130,6 +144,10 @@ impl Watch {
             )
         })
     }
+}
+
+fn deny_if(is_denied: bool) -> Authorization {
+    if is_denied { Authorization::Deny } else { Authorization::Allow }
 }
 
 fn forbidden(action: AuthAction<'_>) -> Option<String> {

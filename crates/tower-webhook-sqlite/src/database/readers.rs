@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 
 use super::error::Fault;
 use super::file::File;
-use super::guard::{CancelOnDrop, Cancellation};
+use super::guard::{CancelOnDrop, Cancellation, ReadGuard};
 use super::off_thread;
 use crate::{Error, lock};
 
@@ -15,7 +15,7 @@ const MOST_READERS: usize = 4;
 
 pub(super) struct Readers {
     pub(super) file: File,
-    idle: Mutex<Vec<Connection>>,
+    idle: Mutex<Vec<(Connection, ReadGuard)>>,
     turns: Arc<Semaphore>,
 }
 
@@ -47,19 +47,20 @@ impl Readers {
     ) -> Result<T, Fault> {
         self.file.check_in_place()?;
         let idle = lock(&self.idle).pop();
-        let mut connection = idle.map_or_else(|| self.connect(), Ok)?;
-        cancellation.interrupt(&mut connection)?;
+        let (connection, guard) = idle.map_or_else(|| self.connect(), Ok)?;
+        guard.watch(cancellation);
         connection.execute_batch("BEGIN")?;
         let value = call(&connection)?;
         connection.execute_batch("ROLLBACK")?;
-        lock(&self.idle).push(connection);
+        lock(&self.idle).push((connection, guard));
         Ok(value)
     }
 
-    fn connect(&self) -> rusqlite::Result<Connection> {
-        let connection = self.file.connect()?;
+    fn connect(&self) -> rusqlite::Result<(Connection, ReadGuard)> {
+        let (mut connection, guard) = (self.file.connect()?, ReadGuard::default());
         connection.execute_batch("PRAGMA query_only = ON; PRAGMA temp_store = MEMORY")?;
         connection.set_prepared_statement_cache_capacity(64);
-        Ok(connection)
+        guard.install(&mut connection)?;
+        Ok((connection, guard))
     }
 }

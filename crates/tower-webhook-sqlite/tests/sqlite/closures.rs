@@ -92,6 +92,14 @@ async fn an_endless_statement_is_stopped() {
 }
 
 #[tokio::test]
+async fn an_endless_loop_of_short_statements_is_stopped() {
+    let update: Misdeed = |tx| loop {
+        tx.execute("UPDATE customers SET id = 1", [])?;
+    };
+    fails_alone(update, "the closure was stopped after").await;
+}
+
+#[tokio::test]
 async fn a_closure_may_use_savepoints_and_try_again() {
     let inbox = with_ledger(Inbox::connect(":memory:").await.unwrap()).await;
     put(&inbox, [event(1)]).await;
@@ -235,4 +243,37 @@ async fn a_job_whose_sync_fails_is_told_that_it_is_committed() {
     assert_says(seen.try_recv().unwrap(), "is committed, but not yet synced");
     assert_eq!(entry(inbox, "1").await.status, Status::Done);
     assert_eq!(ledger(inbox).await, ["1"]);
+}
+
+#[tokio::test]
+async fn loops_that_nobody_waits_for_are_stopped() {
+    let Site { inbox, .. } = &Site::new().await;
+    let prepares: Misdeed = |db| loop {
+        db.execute_batch("SELECT 1")?;
+    };
+    let reuses: Misdeed = |db| loop {
+        db.prepare_cached("SELECT 1")?.exists([])?;
+    };
+    for (endless, is_read) in [(prepares, true), (prepares, false), (reuses, true), (reuses, false)]
+    {
+        let (started, has_started) = tokio::sync::oneshot::channel::<()>();
+        let (stopped, has_stopped) = tokio::sync::oneshot::channel::<bool>();
+        let closure = move |db: &Connection| -> rusqlite::Result<()> {
+            // From here on, the cached statement does not meet the authorizer.
+            db.prepare_cached("SELECT 1")?.exists([])?;
+            started.send(()).unwrap();
+            stopped.send(endless(db).is_err()).unwrap();
+            Ok(())
+        };
+        let call = async move {
+            if is_read { inbox.read(closure).await } else { inbox.write(closure).await }
+        };
+        tokio::select! {
+            _ = call => unreachable!(),
+            _ = has_started => {}
+        }
+        assert!(has_stopped.await.unwrap());
+    }
+    inbox.ready().await.unwrap();
+    assert_eq!(ledger(inbox).await, [""; 0]);
 }
