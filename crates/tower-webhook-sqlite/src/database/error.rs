@@ -49,6 +49,10 @@ pub(super) fn blame<T>(result: Result<T, BoxError>) -> Result<Result<T, BoxError
     let first: &(dyn StdError + 'static) = &**error;
     let found = std::iter::successors(Some(first), |&error| error.source())
         .find_map(|error| error.downcast_ref::<rusqlite::ffi::Error>())
+        // The closure runs with the write lock held, so no other writer can be in its way.
+        .filter(|error| {
+            !matches!(error.code, ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed)
+        })
         .map(|code| rusqlite::Error::SqliteFailure(*code, None))
         .filter(|error| outage(error).is_some());
     found.map_or(Ok(result), |error| Err(error.into()))

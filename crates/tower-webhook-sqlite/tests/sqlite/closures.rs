@@ -59,6 +59,17 @@ async fn a_closure_that_fails_or_panics_fails_alone() {
 }
 
 #[tokio::test]
+async fn a_closure_in_its_own_way_does_not_blame_another_writer() {
+    let leaves_rows_open: Misdeed = |tx| {
+        let mut insert = tx.prepare("INSERT INTO customers VALUES (2), (3) RETURNING id")?;
+        let mut rows = insert.query([])?;
+        rows.next()?;
+        tx.execute_batch("SAVEPOINT s")
+    };
+    fails_alone(leaves_rows_open, "SQL statements in progress").await;
+}
+
+#[tokio::test]
 async fn a_closure_cannot_end_its_transaction() {
     fails_alone(|tx| tx.execute_batch("COMMIT"), "may not BEGIN, COMMIT").await;
     fails_alone(|tx| tx.prepare_cached("COMMIT")?.execute([]).map(drop), "may not BEGIN").await;
