@@ -143,10 +143,10 @@ impl Database {
         read.await?.map_err(|error| closure_error(error.into()))
     }
 
-    /// Empties the WAL, now or as soon as no reader needs it.
+    /// After an erasure, empties the WAL, now or as soon as no reader needs it.
     pub(crate) async fn purge_wal(&self) -> Result<(), Error> {
         let purge = self.writer.direct(|session| {
-            session.purge_wal();
+            session.tend_wal();
             Ok(())
         });
         purge.await

@@ -9,7 +9,7 @@ use super::error::{Fault, blame};
 use super::file::{BUSY_TIMEOUT, File, wait_for_locks};
 use super::guard::{Cancellation, Guard};
 use crate::Error;
-use crate::tables::{Sql, format};
+use crate::tables::{Sql, format, remove};
 
 const SETTINGS: &str = "
     PRAGMA foreign_keys = ON;
@@ -39,8 +39,8 @@ pub(super) struct Session {
     file: Option<File>,
     guard: Guard,
     survives: Option<Survives>,
-    /// The WAL holds something that was erased.
-    holds_erased: bool,
+    /// How many erasures there had been when this connection last emptied the WAL.
+    purged_erasures: i64,
 }
 
 impl Session {
@@ -54,7 +54,7 @@ impl Session {
             Ok(connection)
         };
         let connection = open().map_err(|error| Fault::Sqlite(error).explain(file.as_ref()))?;
-        Ok(Self { connection, file, guard, survives: None, holds_erased: false })
+        Ok(Self { connection, file, guard, survives: None, purged_erasures: 0 })
     }
 
     /// Makes the tables, if they are missing. A file that is refused is left as it was.
@@ -149,18 +149,17 @@ impl Session {
         blame(result.and_then(|value| Ok(self.commit().map(|()| value)?)))
     }
 
-    pub(super) fn purge_wal(&mut self) {
-        self.holds_erased = true;
-        self.tend_wal();
-    }
-
-    /// Empties the WAL if it is too large, or holds what was erased. A reader can put that off.
+    /// Empties the WAL if it is too large, or may hold what was erased. A reader can put that off.
     pub(super) fn tend_wal(&mut self) {
         let Some(file) = &self.file else { return };
-        if self.holds_erased || file.wal_bytes() > LARGEST_WAL {
+        // The tables may not be there yet.
+        let erasures = remove::erasures(&self.connection).unwrap_or(self.purged_erasures);
+        if erasures != self.purged_erasures || file.wal_bytes() > LARGEST_WAL {
             let _ = self.connection.busy_timeout(WAIT_FOR_READERS);
-            let is_blocked = self.connection.one("PRAGMA wal_checkpoint(TRUNCATE)", []);
-            self.holds_erased &= is_blocked.unwrap_or(true);
+            let is_blocked = self.connection.one::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", []);
+            if matches!(is_blocked, Ok(false)) {
+                self.purged_erasures = erasures;
+            }
             let _ = wait_for_locks(&mut self.connection);
         }
     }

@@ -6,10 +6,12 @@ CREATE TABLE tower_webhook_state (
     -- The number of the newest job there has ever been.
     last_number INTEGER NOT NULL,
     syncs INTEGER NOT NULL,
+    -- Each process empties the WAL when this has grown, since the one that erased may be gone.
+    erasures INTEGER NOT NULL,
     -- What a readiness check writes and removes again.
     probe BLOB
 );
-INSERT INTO tower_webhook_state VALUES (1, 0, 0, NULL);
+INSERT INTO tower_webhook_state VALUES (1, 0, 0, 0, NULL);
 
 -- A key is in the inbox (event), claimed by a store (token, until expires_at) or done (until expires_at).
 CREATE TABLE tower_webhook_keys (

@@ -66,6 +66,9 @@ pub(super) fn erase(changes: &mut Changes<'_>, numbers: &[i64]) -> Result<u64> {
             erased.insert(job.event);
         }
     }
+    if found > 0 {
+        changes.run("UPDATE tower_webhook_state SET erasures = erasures + 1", [])?;
+    }
     for event in erased {
         for number in events::jobs(changes, event)? {
             let Some(job) = Job::load(changes, number)? else { continue };
@@ -75,6 +78,11 @@ pub(super) fn erase(changes: &mut Changes<'_>, numbers: &[i64]) -> Result<u64> {
         remove_event(changes, event, changes.now)?;
     }
     Ok(found)
+}
+
+/// How many erasures there have ever been, by any process.
+pub(crate) fn erasures(connection: &Connection) -> Result<i64> {
+    connection.one("SELECT erasures FROM tower_webhook_state", [])
 }
 
 fn remove_job(changes: &mut Changes<'_>, job: &Job) -> Result<()> {

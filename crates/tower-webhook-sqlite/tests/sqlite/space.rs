@@ -125,6 +125,21 @@ async fn a_reader_only_puts_off_the_emptying_of_the_wal() {
 }
 
 #[tokio::test]
+async fn the_wal_is_emptied_after_the_eraser_has_gone() {
+    let Site { inbox: eraser, path, _directory: _kept } = Site::new().await;
+    put(&eraser, [event(1).with_tenant("Zoltan-Kovacs")]).await;
+    let reader = Connection::open(&path).unwrap();
+    reader.execute_batch("BEGIN; SELECT count(*) FROM ledger").unwrap();
+    assert_eq!(eraser.apply(Action::Erase, &Filter::new(), drop).await.unwrap(), 1);
+    drop(eraser);
+    let _app = Inbox::connect(&path).await.unwrap();
+    assert!(files_hold(&path, "Zoltan-Kovacs"));
+
+    reader.execute_batch("COMMIT").unwrap();
+    eventually("the WAL is emptied", async || !files_hold(&path, "Zoltan-Kovacs")).await;
+}
+
+#[tokio::test]
 async fn bodies_come_back_whole_whether_or_not_they_compress() {
     let Site { inbox, .. } = &Site::new().await;
     let repeated = [&b"ab".repeat(500_000)[..], b"needle"].concat();
