@@ -78,17 +78,17 @@ fn insert(
             group,
             lane,
             received_at: now,
+            occurred_at: row.occurred_at.map(stamp),
             due_at: now,
             ..Job::default()
         };
         let phase = job.waiting_phase();
         job.phase = Some(phase);
-        let occurred_at = row.occurred_at.map(stamp);
         changes.run(
             "INSERT INTO tower_webhook_jobs
                 (number, event, endpoint, type, group_id, lane, occurred_at, phase, received_at, due_at, status)
             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?9, 'queued')",
-            params![number, event, job.endpoint, row.event_type, group, lane, occurred_at, phase.name(), now],
+            params![number, event, job.endpoint, row.event_type, group, lane, job.occurred_at, phase.name(), now],
         )?;
         changes.counts(&job).arrived(now, 1);
         changes.entered(&job);

@@ -45,6 +45,7 @@ pub(super) struct Job {
     pub(super) group: i64,
     pub(super) lane: Option<[u8; 16]>,
     pub(super) received_at: i64,
+    pub(super) occurred_at: Option<i64>,
     pub(super) status: Status,
     pub(super) phase: Option<Phase>,
     pub(super) due_at: i64,
@@ -66,7 +67,7 @@ impl Job {
     pub(super) fn load(connection: &Connection, number: i64) -> Result<Option<Self>> {
         let sql = "SELECT event, endpoint, group_id, lane, received_at, status, phase, due_at, is_retry,
                 is_snoozed, token, is_started, is_committed, attempts, failures, crashes, happenings,
-                failed_at, processed_at, last_error
+                failed_at, processed_at, last_error, occurred_at
             FROM tower_webhook_jobs WHERE number = ?1";
         connection.row(sql, [number], |row| {
             Ok(Self {
@@ -91,6 +92,7 @@ impl Job {
                 failed_at: row.get(17)?,
                 processed_at: row.get(18)?,
                 last_error: row.get(19)?,
+                occurred_at: row.get(20)?,
             })
         })
     }
@@ -154,7 +156,7 @@ impl Changes<'_> {
     ) -> Result<()> {
         self.note(&mut job, Happening::Done, took, error)?;
         job.last_error = error.map(String::from).or(job.last_error);
-        if job.lane.is_some() {
+        if job.lane.is_some() && job.occurred_at.is_some() {
             lanes::mark(self, job.number)?;
         }
         self.save(job, Status::Done)
@@ -197,7 +199,8 @@ impl Changes<'_> {
     pub(super) fn left(&mut self, job: &Job) {
         self.count(job, job.status, -1);
         self.lanes.extend(job.lane.filter(|_| job.status == Status::Queued));
-        if job.is_running() {
+        // A job that has committed gave up its place in its group then.
+        if job.is_running() && !job.is_committed {
             self.turns.stopped(job);
         }
     }

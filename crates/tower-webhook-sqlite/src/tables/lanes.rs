@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use rusqlite::{Connection, Result, params};
+use rusqlite::{Connection, Result, Row, params};
 
 use super::jobs::{Job, Phase};
 use super::sql::time;
@@ -13,34 +13,58 @@ type Place = (i64, u32, i64);
 
 /// Makes the first job of the lane its head, unless one is running.
 pub(super) fn advance(changes: &mut Changes<'_>, lane: [u8; 16]) -> Result<()> {
-    if first(changes, lane, Phase::Running)?.is_some() {
+    let head = head_place(changes, lane)?;
+    if matches!(head, Some((_, Phase::Running))) {
         return Ok(());
     }
-    let Some(next) = first(changes, lane, Phase::Behind)? else { return Ok(()) };
+    let Some((place, next)) = first_behind(changes, lane)? else { return Ok(()) };
     let set_phase = "UPDATE tower_webhook_jobs SET phase = ?2 WHERE number = ?1";
-    match first(changes, lane, Phase::Ready)? {
-        Some(head) if head < next => return Ok(()),
-        Some((_, _, head)) => changes.run(set_phase, params![head, Phase::Behind.name()])?,
+    match head {
+        Some((head, _)) if head < place => return Ok(()),
+        Some(((_, _, head), _)) => changes.run(set_phase, params![head, Phase::Behind.name()])?,
         None => 0,
     };
-    changes.run(set_phase, params![next.2, Phase::Ready.name()])?;
-    Job::load(changes, next.2)?.inspect(|job| changes.turns.ready(job));
+    changes.run(set_phase, params![next.number, Phase::Ready.name()])?;
+    changes.turns.ready(&next);
     Ok(())
 }
 
 pub(super) fn head(connection: &Connection, lane: [u8; 16]) -> Result<Option<i64>> {
-    let head = first(connection, lane, Phase::Running)?.or(first(connection, lane, Phase::Ready)?);
-    Ok(head.map(|(_, _, number)| number))
+    Ok(head_place(connection, lane)?.map(|((_, _, number), _)| number))
 }
 
-fn first(connection: &Connection, lane: [u8; 16], phase: Phase) -> Result<Option<Place>> {
+/// Only `advance` makes a lane's job ready, so at most one is ready or running.
+fn head_place(connection: &Connection, lane: [u8; 16]) -> Result<Option<(Place, Phase)>> {
     connection.row(
-        "SELECT coalesce(occurred_at, received_at), failures, number
+        "SELECT coalesce(occurred_at, received_at), failures, number, phase
         FROM tower_webhook_jobs INDEXED BY tower_webhook_lanes
-        WHERE lane = ?1 AND phase = ?2 ORDER BY 1, 2, 3 LIMIT 1",
-        params![lane, phase.name()],
-        |row| row.try_into(),
+        WHERE lane = ?1 AND phase IN ('ready', 'running') ORDER BY phase DESC LIMIT 1",
+        [lane],
+        |row| Ok((read_place(row)?, row.get(3)?)),
     )
+}
+
+/// The job has only the fields that its group's turn needs.
+fn first_behind(connection: &Connection, lane: [u8; 16]) -> Result<Option<(Place, Job)>> {
+    let sql = "SELECT coalesce(occurred_at, received_at), failures, number,
+            endpoint, group_id, is_retry, due_at
+        FROM tower_webhook_jobs INDEXED BY tower_webhook_lanes
+        WHERE lane = ?1 AND phase = 'behind' ORDER BY 1, 2, 3 LIMIT 1";
+    connection.row(sql, [lane], |row| {
+        let job = Job {
+            number: row.get(2)?,
+            endpoint: row.get(3)?,
+            group: row.get(4)?,
+            is_retry: row.get(5)?,
+            due_at: row.get(6)?,
+            ..Job::default()
+        };
+        Ok((read_place(row)?, job))
+    })
+}
+
+fn read_place(row: &Row<'_>) -> Result<Place> {
+    Ok((row.get(0)?, row.get(1)?, row.get(2)?))
 }
 
 /// Remembers when a job that is now done occurred.

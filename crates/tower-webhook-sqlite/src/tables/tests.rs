@@ -120,6 +120,21 @@ fn a_lease_passes_over_groups_at_their_limits() {
 }
 
 #[test]
+fn a_job_frees_its_group_once_when_it_commits() {
+    let tables = Tables::new(3, usize::MAX);
+    let limits = Limits { group_concurrency: Some(1), ..Limits::default() };
+    let hold = || tables.0.one::<i64>("SELECT hold FROM tower_webhook_turns", []).unwrap();
+    let first = tables.lease(3, limits);
+    assert_eq!((first.len(), hold()), (1, 1));
+    assert!(tables.write(|changes| settle::commit(changes, first[0].lease)));
+    assert_eq!(hold(), 0);
+
+    assert_eq!(tables.lease(3, limits).len(), 1);
+    tables.end(first, &Outcome::Committed);
+    assert_eq!(hold(), 1);
+}
+
+#[test]
 fn counts_and_pages_pass_over_history() {
     let finished = |jobs| {
         let tables = Tables::new(jobs, 1);

@@ -16,7 +16,7 @@ const HELD_BY_RATE: i64 = -1;
 pub(super) struct Changed {
     /// The first job that became ready, as its due time and number.
     ready: BTreeMap<(String, i64, bool), (i64, i64)>,
-    stopped: BTreeSet<(String, i64)>,
+    stopped: BTreeMap<String, BTreeSet<i64>>,
 }
 
 impl Changed {
@@ -27,7 +27,7 @@ impl Changed {
     }
 
     pub(super) fn stopped(&mut self, job: &Job) {
-        self.stopped.insert((job.endpoint.clone(), job.group));
+        self.stopped.entry(job.endpoint.clone()).or_default().insert(job.group);
     }
 
     pub(super) fn write(&self, connection: &Connection, now: i64) -> Result<()> {
@@ -40,12 +40,21 @@ impl Changed {
                 params![endpoint, group, is_retry, now.max(*due_at), number],
             )?;
         }
-        for (endpoint, group) in &self.stopped {
-            connection.run(
-                "UPDATE tower_webhook_turns SET hold = 0
-                WHERE endpoint = ?1 AND group_id = ?2 AND +hold > 0",
-                params![endpoint, group],
-            )?;
+        for (endpoint, groups) in &self.stopped {
+            let is_any_held = "SELECT EXISTS (
+                SELECT 1 FROM tower_webhook_turns INDEXED BY tower_webhook_turns_in_order
+                WHERE endpoint = ?1 AND hold > 0
+            )";
+            if !connection.one::<bool>(is_any_held, params![endpoint])? {
+                continue;
+            }
+            for group in groups {
+                connection.run(
+                    "UPDATE tower_webhook_turns SET hold = 0
+                    WHERE endpoint = ?1 AND group_id = ?2 AND +hold > 0",
+                    params![endpoint, group],
+                )?;
+            }
         }
         Ok(())
     }
