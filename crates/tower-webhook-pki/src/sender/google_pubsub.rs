@@ -39,13 +39,21 @@ fetches_keys!(GooglePubSub);
 
 impl From<GooglePubSub> for Sender {
     fn from(pubsub: GooglePubSub) -> Self {
-        // With "payload unwrapping", the body is the bare message and the rest is in headers.
-        let either = |path, header| Field::json(path).or(Field::header(header));
+        // With "payload unwrapping", the body is the publisher's own and may look like an envelope,
+        // so the header comes first. A signer skips a computed field, so its samples stay wrapped.
+        // The last field has the header kept.
+        macro_rules! either {
+            ($path:literal, $header:literal) => {
+                Field::computed(|event| event.header($header).map(String::from))
+                    .or(Field::json($path))
+                    .or(Field::header($header))
+            };
+        }
         let profile = Profile::new("google-pubsub")
-            .id(either("message.messageId", "x-goog-pubsub-message-id"))
-            .id_scope(either("subscription", "x-goog-pubsub-subscription-name"))
+            .id(either!("message.messageId", "x-goog-pubsub-message-id"))
+            .id_scope(either!("subscription", "x-goog-pubsub-subscription-name"))
             .occurred_at(
-                either("message.publishTime", "x-goog-pubsub-publish-time"),
+                either!("message.publishTime", "x-goog-pubsub-publish-time"),
                 TimeFormat::Rfc3339,
             )
             // A message has up to 10 MB, before base64.

@@ -126,3 +126,17 @@ async fn pubsub_tells_messages_apart_under_one_token() {
     let for_other = signed(Signer::new(other, EMAIL).unwrap().sample());
     assert_eq!(endpoint.send(&for_other).await, MISMATCH);
 }
+
+#[tokio::test]
+async fn pubsub_takes_no_id_from_unwrapped_data_that_looks_like_an_envelope() {
+    let (endpoint, data) = (Endpoint::named("google-pubsub"), sample("google-pubsub"));
+    let unwrapped = |id: &str, subscription: &str| {
+        let request = with_header(&data, "x-goog-pubsub-message-id", id);
+        with_header(&request, "x-goog-pubsub-subscription-name", subscription)
+    };
+    for (id, subscription) in [("1", "a"), ("2", "a"), ("2", "b")] {
+        assert_eq!(endpoint.send(&unwrapped(id, subscription)).await, HANDLED);
+    }
+    assert_eq!(endpoint.send(&unwrapped("1", "a")).await, DUPLICATE);
+    assert_eq!(endpoint.events()[0].id(), "1");
+}
