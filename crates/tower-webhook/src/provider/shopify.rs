@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use super::Provider;
 use crate::auth::SecretShape;
 use crate::auth::scheme::{Encoding, Field, Scheme, TimeFormat};
@@ -40,5 +42,12 @@ impl Provider for Shopify {
                 SecretShape::generated().lookalikes(&[("shpat_", "a Shopify access token")]),
             )
             .sample("orders/create", r#"{"id":1}"#)
+    }
+
+    // The same secret signs session tokens, and queries to which a stranger can add parameters. So
+    // an event must be a JSON object or XML, from its first byte to its last. Parameters are sorted
+    // for signing: a name that starts with a space or `[` comes before `shop`, and `{` after it.
+    fn signed_body<'a>(&self, _: Option<&str>, body: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        matches!(body.trim_ascii_end(), [b'{', .., b'}'] | [b'<', .., b'>']).then_some(body.into())
     }
 }

@@ -101,8 +101,9 @@ async fn the_limit_is_the_providers_and_exact() {
     for (name, limit) in [("github", 25 * MIB), ("shopify", 5 * MIB)] {
         let account = Account::of(name);
         let app = App::new(account.layer());
-        app.accept(account.sign(vec![b'x'; limit])).await;
-        assert_eq!(app.send(account.sign(vec![b'x'; limit + 1])).await.outcome(), TOO_LARGE);
+        let of_length = |bytes: usize| account.sign(format!("{{{}}}", " ".repeat(bytes - 2)));
+        app.accept(of_length(limit)).await;
+        assert_eq!(app.send(of_length(limit + 1)).await.outcome(), TOO_LARGE);
     }
 }
 

@@ -9,12 +9,15 @@ use crate::fixtures::*;
 const ROUNDS: usize = 6;
 
 /// Bytes of any kind. Senders that sign the URL get JSON: Twilio signs a form's decoded fields and
-/// not its bytes, and the others' bodies must show where the query ends. X takes only JSON.
+/// not its bytes, and the others' bodies must show where the query ends. X and Shopify take JSON.
 fn body(name: &str, seconds: u64, random: &mut Rng) -> Vec<u8> {
     let mut body = vec![0; random.usize(1..400)];
     random.fill(&mut body);
-    if matches!(name, "twilio" | "square" | "hubspot" | "x") {
+    if matches!(name, "twilio" | "square" | "hubspot" | "x" | "shopify") {
         body[0] = b'{';
+    }
+    if name == "shopify" {
+        body.push(b'}');
     }
     if name == "linear" {
         body.splice(..0, format!(r#"{{"webhookTimestamp":{seconds}000,"#).into_bytes());

@@ -230,3 +230,24 @@ async fn batches_split_into_elements() {
         );
     }
 }
+
+#[tokio::test]
+async fn what_else_shopify_signs_with_the_secret_is_no_event() {
+    let app = App::new(WebhookLayer::shopify("hush"));
+    let request = |body: &'static str| {
+        Req::new(body.into()).with_header("x-shopify-hmac-sha256", base64_hmac("hush", body))
+    };
+    for other in [
+        "code=0907a61c0c8d55e99db179b68161bc00&shop=some-shop.myshopify.com&timestamp=1337178173",
+        r#"{"id":1}=&shop=a.myshopify.com&timestamp=1"#,
+        r#" {"id":1,"a":"=shop=a.myshopify.comtimestamp=1z="}"#,
+        r#"[1,"=shop=a.myshopify.comtimestamp=1z="]"#,
+        "<order/>=&shop=a.myshopify.com&timestamp=1",
+        "eyJhbGciOiJIUzI1NiJ9.e30",
+    ] {
+        assert_eq!(app.send(request(other)).await.outcome(), MISMATCH, "{other}");
+    }
+    for event in [r#"{"note":"a=1&shop=b"}"#, "<?xml version=\"1.0\"?>\n<order>\n</order>\n"] {
+        app.accept(request(event)).await;
+    }
+}
