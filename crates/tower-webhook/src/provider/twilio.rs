@@ -7,7 +7,7 @@ use super::signed_url::{FREELY_ESCAPED, escape, unescape};
 use crate::auth::Secret;
 use crate::auth::SecretShape;
 use crate::auth::scheme::{Algorithm, Encoding, KeyRole, Part, Scheme, SignatureKey};
-use crate::event::{form_value, looks_like_json};
+use crate::event::looks_like_json;
 use crate::support::{ConfigError, sha256};
 
 /// Fields are sorted before the signature can be checked, so a forger must not send millions.
@@ -67,9 +67,13 @@ impl Provider for Twilio {
         [url].into_iter().chain(respelled).flat_map(with_query_respelled).collect()
     }
 
+    // Nothing marks where the signed URL ends, so a replayer can cut the signed text elsewhere.
+    // These checks refuse the cuts that Twilio does not make.
     fn signed_body<'a>(&self, query: Option<&str>, body: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-        if let Some(digest) = query.and_then(|query| form_value(query.as_bytes(), "bodySHA256")) {
-            return digest.eq_ignore_ascii_case(&body_digest(body)).then(Cow::default);
+        let mut parameters = form_urlencoded::parse(query.unwrap_or_default().as_bytes());
+        if let Some((_, digest)) = parameters.find(|(name, _)| name == "bodySHA256") {
+            let is_last = parameters.next().is_none();
+            return (is_last && digest.eq_ignore_ascii_case(&body_digest(body))).then(Cow::default);
         }
         let mut fields: Vec<_> = form_urlencoded::parse(body).take(MOST_FIELDS + 1).collect();
         if fields.len() > MOST_FIELDS {
@@ -77,6 +81,11 @@ impl Provider for Twilio {
         }
         fields.sort_unstable();
         fields.dedup();
+        // Only the first name touches the URL. Apps choose names too, so the others are left free.
+        let starts_name = |c: char| c.is_alphabetic() || c == '_';
+        if fields.first().is_some_and(|(name, _)| !name.starts_with(starts_name)) {
+            return None;
+        }
         let joined: String = fields.into_iter().flat_map(|(name, value)| [name, value]).collect();
         Some(joined.into_bytes().into())
     }

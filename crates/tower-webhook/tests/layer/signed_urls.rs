@@ -124,3 +124,28 @@ async fn twilios_query_may_differ_only_in_escapes_that_change_no_meaning() {
         }
     }
 }
+
+#[tokio::test]
+async fn twilios_signed_text_cannot_be_cut_where_twilio_does_not_cut_it() {
+    let (app, signer) = (twilio(), signer(Twilio::at(PUBLIC_URL)));
+    let form = signer.request("AccountSid=AC1").uri("/?order=123").sign().unwrap();
+    let get = signer.request("").method(Method::GET).uri("/?a=1&Digits=2").sign().unwrap();
+    let json = signer.request("{}").sign().unwrap();
+    let digest = json.uri().query().unwrap();
+    let text = format!("Body=%26{digest}%26&To=1");
+    let message = signer.request(text).uri("/?a=1").sign().unwrap();
+    for (genuine, uri, body) in [
+        (&form, "/?order=12", "3=&AccountSid=AC1"),
+        (&form, "/?order=12", "3AccountSid=AC1"),
+        (&form, "/", "%3Forder=%3D123AccountSidAC1"),
+        (&get, "/?a=1&", "Digits=%3D2"),
+        (&message, format!("/?a=1Body&{digest}&To1").as_str(), "{}"),
+    ] {
+        let cut = genuine.clone().with_body(body).to(uri);
+        assert_eq!(app.send(cut).await.outcome(), MISMATCH, "{uri}");
+    }
+    let custom = signer.request("AccountSid=AC1&SipHeader_X-Id=1&_a=2&b[0].c=3").sign().unwrap();
+    for genuine in [form, get, json, message, custom] {
+        app.accept(genuine).await;
+    }
+}

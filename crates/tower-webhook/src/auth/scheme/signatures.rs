@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
 
 use super::{KeyRole, Part, Provider, Scheme, SignatureKey, Stamp};
 use crate::auth::sender::AnyKey;
@@ -88,6 +88,8 @@ impl Signatures {
         let stamp = request.stamp.ok_or(Rejection::MissingSignature)?;
         if stamp.any(key.algorithm(), |_| true)
             && let Some(body) = self.provider.signed_body(request.uri().query(), request.body())
+            // On a GET, bytes after a signed URL can only have been cut from its query.
+            && (self.scheme.url.is_none() || body.is_empty() || request.method() != Method::GET)
             && self.signed_urls(request.uri()).iter().any(|url| {
                 key.verifies(stamp.signed_parts(request.method().as_str(), url, &body), stamp)
             })
