@@ -25,9 +25,9 @@ impl Route {
 
     async fn try_bind(&self, nonce: &str, event: &Event) -> Result<Claim, StoreError> {
         let (store, limits) = (&self.endpoint.store, &self.endpoint.limits);
-        // A sender may sign for several endpoints with one key, so these keys belong to none. No
-        // endpoint's name has a NUL.
-        let key = |kind, id: &str| Key::new(kind, event.provider(), event.tenant(), id);
+        // A sender may sign for several endpoints and tenants with one key, so these keys belong to
+        // none. No endpoint's name has a NUL.
+        let key = |kind, id: &str| Key::new(kind, event.provider(), None, id);
         let used = key("\0nonce", nonce);
         let bound = key("\0body", &(const_hex::encode(sha256([event.body()])) + nonce));
         let retention = match (event.signed_at(), &self.endpoint.confirmer) {

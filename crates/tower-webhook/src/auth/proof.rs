@@ -35,6 +35,8 @@ impl Proof {
     /// A signed value that the sender makes for one body only, where the signature does not cover
     /// the body. The layer's store remembers the first body that comes with it. The same body may
     /// come again, as a retry does, and any other is refused.
+    ///
+    /// Endpoints and tenants share nonces. If one is unique only within an account, add the account.
     pub fn nonce(self, nonce: impl Into<String>) -> Self {
         Self { nonce: Some(nonce.into()), ..self }
     }

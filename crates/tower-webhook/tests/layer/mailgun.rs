@@ -1,7 +1,8 @@
 //! Mailgun, which signs a time and a token, and nothing of the event.
 
 use serde_json::{Value, json};
-use tower_webhook::{Coverage, WebhookLayer};
+use tower_webhook::provider::Mailgun;
+use tower_webhook::{Coverage, Tenant, WebhookLayer};
 
 use crate::fixtures::*;
 use crate::handshakes::hmac;
@@ -73,4 +74,16 @@ async fn the_parent_accounts_signature_is_enough() {
     assert_eq!(app.send(request(block.clone(), "1", NOW)).await.outcome(), MISMATCH);
     block["parent-signature"] = own;
     app.accept(request(block, "1", NOW)).await;
+}
+
+#[tokio::test]
+async fn a_token_serves_one_body_among_tenants_that_share_a_key() {
+    let layer = WebhookLayer::per_tenant(Mailgun, |head| async move {
+        Ok(Some(Tenant::new(head.uri.path().to_owned(), KEY)))
+    });
+    let app = App::new(layer.clock(now));
+    let to = |tenant: &str, id: &str| request(block(NOW, "a"), id, NOW).to(tenant);
+    app.accept(to("/acme", "1")).await;
+    assert_eq!(app.send(to("/bolt", "2")).await.outcome(), MISMATCH);
+    app.accept(to("/bolt", "1")).await;
 }
