@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 use tower_webhook::scheme::{Algorithm, Encoding, Field, Part, Scheme, TimeFormat};
-use tower_webhook::{Verifier, WebhookLayer};
+use tower_webhook::{Signer, Verifier, WebhookLayer};
 
 use crate::fixtures::*;
 
@@ -84,5 +84,24 @@ fn a_scheme_that_would_only_seem_to_verify_is_refused() {
     ] {
         let message = Verifier::new(scheme, "secret").unwrap_err().to_string();
         assert!(message.contains(mistake), "{message}");
+    }
+}
+
+#[tokio::test]
+async fn the_end_of_an_id_cannot_pass_for_a_timestamps_padding() {
+    for (format, padding) in
+        [(TimeFormat::Seconds, "0"), (TimeFormat::Millis, "00"), (TimeFormat::Rfc3339, "+00")]
+    {
+        let scheme = Scheme::new("acme", "signature")
+            .id(Field::header("id"))
+            .timestamp(Field::header("time"), format)
+            .signed([Part::Id, Part::Timestamp, Part::Body]);
+        let signer = Signer::new(scheme.clone(), "secret").unwrap();
+        let genuine = signer.request("{}").id(format!("evt_1{padding}")).at(now()).sign().unwrap();
+        let padded = format!("{padding}{}", genuine.text_of("time"));
+        let moved = genuine.clone().with_header("id", "evt_1").with_header("time", padded);
+        let app = app(scheme);
+        app.accept(genuine).await;
+        assert_eq!(app.send(moved).await.outcome(), MALFORMED, "{format:?}");
     }
 }

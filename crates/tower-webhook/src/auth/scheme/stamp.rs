@@ -81,6 +81,10 @@ impl<'a> Stamp<'a> {
         let (mut timestamp, mut id, mut signed_at) = (&b""[..], &b""[..], None);
         if let Some((field, format)) = &scheme.timestamp {
             timestamp = find(field)?;
+            // Padding leaves the time as it is, so it could be cut from the part signed before it.
+            if matches!(timestamp, [b'0' | b'+' | b'-', _, ..]) {
+                return Err(Rejection::MalformedSignature);
+            }
             let time = format.parse(timestamp);
             signed_at = Some((time.ok_or(Rejection::MalformedSignature)?, *format));
         }
