@@ -13,6 +13,7 @@ use tower_webhook::BoxError;
 use tower_webhook::auth::AuthError;
 use tower_webhook::internal::Causes;
 
+use super::documents::Withdrawn;
 use super::{Fetcher, PublicKey, get};
 
 const REFRESH_AFTER: Duration = Duration::from_hours(1);
@@ -164,6 +165,10 @@ impl KeyCache {
                 entry.failure = None;
             }
             Err(error) => {
+                // It still counts as a failure: the host may be wrong, and a 503 is retried.
+                if error.is::<Withdrawn>() {
+                    entry.keys = None;
+                }
                 let failure = format!("cannot get a key from {host}: {}", Causes(&*error));
                 // Otherwise a request is refused, and the layer logs why.
                 if entry.has_keys() && entry.failure.is_none() {

@@ -1,5 +1,7 @@
 //! The forms in which senders publish keys.
 
+use std::fmt;
+
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::signature::RsaPublicKeyComponents;
 use base64::Engine;
@@ -16,6 +18,18 @@ use super::{Algorithm, PublicKey};
 
 const MOST_KEYS: usize = 64;
 
+/// The host says that it has no such certificate. That is no outage, so a known copy is dropped.
+#[derive(Debug)]
+pub(super) struct Withdrawn(StatusCode);
+
+impl fmt::Display for Withdrawn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the answer was {}", self.0)
+    }
+}
+
+impl std::error::Error for Withdrawn {}
+
 pub(crate) fn ok_body(reply: &Response<Bytes>) -> Result<&Bytes, BoxError> {
     match reply.status() {
         StatusCode::OK => Ok(reply.body()),
@@ -25,6 +39,9 @@ pub(crate) fn ok_body(reply: &Response<Bytes>) -> Result<&Bytes, BoxError> {
 
 /// The first certificate in a PEM file. It is trusted because TLS vouches for the host it came from.
 pub(crate) fn certificate(reply: &Response<Bytes>) -> Result<Certificate, BoxError> {
+    if matches!(reply.status(), StatusCode::NOT_FOUND | StatusCode::GONE) {
+        return Err(Withdrawn(reply.status()).into());
+    }
     let pem = pem::parse(ok_body(reply)?).map_err(|_| "the answer is not a certificate")?;
     Ok(Certificate::from_der(pem.contents())?)
 }

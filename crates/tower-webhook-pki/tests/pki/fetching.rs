@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use test_support::Logs;
 use tokio::time::{Instant, sleep, timeout};
 use tower_webhook::{Rejection, Signer, Verifier};
-use tower_webhook_pki::{Fal, GooglePubSub, Kick, PayPal};
+use tower_webhook_pki::{AwsSns, Fal, GooglePubSub, Kick, PayPal};
 
 use crate::fixtures::*;
 
@@ -197,4 +197,23 @@ async fn only_so_many_keys_are_kept() {
 fn without_a_runtime_a_key_is_unavailable() {
     let verifier = Verifier::new(PayPal::live().test_key(&KEY), WEBHOOK_ID).unwrap();
     assert_eq!(verifier.verify(&sample("paypal"), now()).unwrap_err(), Rejection::Unavailable);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_certificate_that_its_host_no_longer_has_is_dropped() {
+    for (status, outcome) in [(404, UNAVAILABLE), (410, UNAVAILABLE), (500, HANDLED)] {
+        let server = KeyServer::new();
+        let sns = (Endpoint::new(AwsSns::default().fetcher(server.fetcher()), TOPIC), server);
+        for (name, (endpoint, server)) in [("paypal", paypal()), ("aws-sns", sns)] {
+            assert_eq!(endpoint.send(&sample(name)).await, HANDLED);
+            server.answers(move |_| reply(status, ""));
+            sleep(HOUR).await;
+            for _ in 0..2 {
+                assert_eq!(endpoint.send(&sample(name)).await, outcome, "{name} {status}");
+            }
+            server.answers(|request| Ok(KEY.answer(request)));
+            sleep(5 * SECOND).await;
+            assert_eq!(endpoint.send(&sample(name)).await, HANDLED, "{name} {status}");
+        }
+    }
 }
