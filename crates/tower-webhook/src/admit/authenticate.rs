@@ -13,6 +13,7 @@ use crate::admit::reply::{Mismatch, Reply};
 use crate::admit::route::Route;
 use crate::auth::verifier::Authentic;
 use crate::auth::{Answer, AuthError, Delivery, Handshake, Rejection, Verifier};
+use crate::support::setting::bounded;
 use crate::support::{Causes, telemetry, within};
 
 impl Route {
@@ -32,8 +33,11 @@ impl Route {
             })
             .map_err(|error| refuse(&error, verifier, request))?;
         telemetry::count_secret(self.name(), authentic.event.secret_index());
-        // A replay is fresh for the whole retry window, so its key must last as long.
-        let retention = limits.retention.max(sender.profile().shortest_retention());
+        // A key must last as long as the sender retries, and as long as a replay is fresh.
+        let mut retention = limits.retention.max(sender.profile().shortest_retention());
+        if authentic.event.signed_at().is_some() {
+            retention = retention.max(bounded(limits.tolerance.past + limits.tolerance.future));
+        }
         if tenant.is_some() || retention != authentic.event.retention() {
             let event = authentic.event.event_mut();
             (event.tenant, event.retention) = (tenant, retention);

@@ -171,7 +171,9 @@ impl WebhookLayer {
         self
     }
 
-    /// How long a finished event is remembered. The default is 35 days (Paddle 95).
+    /// How long a finished event is remembered. The default is 35 days (Paddle 95). An event with a
+    /// signed time is remembered for at least twice the [tolerance](Self::tolerance), since a replay
+    /// can be fresh for that long.
     #[track_caller]
     pub fn retention(mut self, retention: Duration) -> Self {
         self.edit().limits.retention = duration("WebhookLayer::retention", retention);

@@ -1,6 +1,10 @@
 //! What is one event and what is two, for each sender.
 
+use std::sync::Arc;
 use std::time::Duration;
+
+use tower_webhook::MemoryStore;
+use tower_webhook::testing::TestClock;
 
 use crate::fixtures::*;
 
@@ -172,5 +176,22 @@ async fn samples_are_one_event_if_and_only_if_they_have_one_id() {
             assert_eq!(key("1", now() + SECOND), Some(first), "{name}");
             assert_ne!(key("2", now()), Some(first), "{name}");
         }
+    }
+}
+
+#[tokio::test]
+async fn a_key_lasts_as_long_as_a_replay_is_fresh() {
+    for (layer, tolerance) in
+        [(stripe_layer(), 300 * SECOND), (stripe_layer().tolerance(3 * DAY), 3 * DAY)]
+    {
+        let clock = TestClock::at(now());
+        let store = Arc::new(MemoryStore::new().clock(clock.clone()));
+        let app = App::new(layer.retention(SECOND).clock(clock.clone()).store("billing", store));
+        let early = stripe_at("evt_1", now() + tolerance);
+        app.accept(early.clone()).await;
+        clock.advance(2 * tolerance - SECOND);
+        assert_eq!(app.send(early.clone()).await.outcome(), DUPLICATE);
+        clock.advance(2 * SECOND);
+        assert_eq!(app.send(early).await.outcome(), STALE);
     }
 }
