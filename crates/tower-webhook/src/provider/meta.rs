@@ -13,7 +13,8 @@ use crate::support::ConfigError;
 /// Meta: Facebook, Instagram and WhatsApp.
 ///
 /// Its handshake is a GET, so route it with `any(handler).layer(…)`. A request may hold many
-/// updates and has no id, so its body tells a repeat. The type is the first update's `field`.
+/// updates and has no id, so its body tells a repeat. The type is the first update's `field`,
+/// but a receiver's `only` keeps a request if any of its updates fits.
 #[derive(Clone, Debug, Default)]
 pub struct Meta {
     verify_token: Option<Secret>,

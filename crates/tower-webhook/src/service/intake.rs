@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName};
+use serde::de::IgnoredAny;
 use tracing::Span;
 
 use crate::admit::endpoint::KeyFn;
-use crate::event::Event;
+use crate::event::json::text_at;
 use crate::event::trace::{TRACEPARENT, traceparent};
+use crate::event::{Event, Field, Source, members};
 use crate::provider::Sender;
 use crate::support::ConfigError;
 use crate::support::setting::endpoint_name;
@@ -18,6 +20,8 @@ type Filter = Arc<dyn Fn(&Event) -> bool + Send + Sync>;
 pub(super) struct Intake {
     /// Empty if every type is wanted.
     types: Vec<String>,
+    /// Whose types they are, once there are any.
+    sender: Option<Sender>,
     pub(super) filters: Vec<Filter>,
     consumers: Vec<Arc<str>>,
     headers: Vec<HeaderName>,
@@ -27,8 +31,26 @@ pub(super) struct Intake {
 
 impl Intake {
     pub(super) fn wants(&self, event: &Event) -> bool {
-        (self.types.is_empty() || self.types.iter().any(|pattern| event.is_type(pattern)))
+        self.sender.as_ref().is_none_or(|sender| self.may_hold_wanted_type(sender, event))
             && self.filters.iter().all(|filter| filter(event))
+    }
+
+    /// A request may hold many events. It is kept if any is wanted, or if that cannot be told.
+    fn may_hold_wanted_type(&self, sender: &Sender, request: &Event) -> bool {
+        let fits = |event: &Event| self.types.iter().any(|pattern| event.is_type(pattern));
+        if fits(request) {
+            return true;
+        }
+        let elements = match sender.name() {
+            "meta" => meta_updates(request),
+            _ => sender.elements(request).ok(),
+        };
+        let Some(elements) = elements else { return true };
+        if elements.len() > 1 {
+            return elements.iter().any(|element| element.event_type().is_none() || fits(element));
+        }
+        let mut sources = sender.profile().envelope.event_type.iter().flat_map(Field::leaves);
+        elements.iter().any(fits) || sources.any(|source| reads_first_of_many(source, request))
     }
 
     pub(super) fn label(&self, event: &mut Event, headers: &HeaderMap, span: &Span) {
@@ -62,6 +84,7 @@ impl Intake {
         for pattern in types {
             self.types.push(type_pattern(&pattern)?.into());
         }
+        self.sender = Some(sender.clone());
         Ok(())
     }
 
@@ -85,6 +108,31 @@ impl Intake {
         self.headers.push(name);
         Ok(())
     }
+}
+
+/// Meta's updates, each with nothing but its type. They are in arrays within an array, which no
+/// `Batch` describes.
+fn meta_updates(request: &Event) -> Option<Vec<Event>> {
+    let (object, mut types) = (request.field("object"), Vec::new());
+    for entry in members::array(request.body(), "entry")? {
+        let changes = members::array(entry.get().as_bytes(), "changes").unwrap_or_default();
+        if changes.is_empty() {
+            types.push(object.clone());
+        }
+        types.extend(changes.iter().map(|change| text_at(change.get().as_bytes(), "field")));
+    }
+    let update = |name: Option<String>| Some(Event::new("meta", "", "").with_event_type(name?));
+    types.into_iter().map(update).collect()
+}
+
+/// Whether it is a path such as `events.0.type`, and the request has an `events.1` too.
+fn reads_first_of_many(source: &Source, request: &Event) -> bool {
+    let Source::Json(path) = source else { return false };
+    let names: Vec<&str> = path.split('.').collect();
+    (0..names.len()).filter(|place| names[*place] == "0").any(|place| {
+        let second = [&names[..place], &["1"][..]].concat().join(".");
+        request.json_at::<IgnoredAny>(&second).is_ok()
+    })
 }
 
 /// The pattern without the space around it, unless it looks like several patterns or none.

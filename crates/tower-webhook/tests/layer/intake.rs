@@ -3,7 +3,9 @@
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
-use tower_webhook::provider::{DiscordEvents, Linear, SendGrid};
+use tower_webhook::auth::{Batch, Field};
+use tower_webhook::provider::{DiscordEvents, Linear, Meta, SendGrid};
+use tower_webhook::scheme::Scheme;
 use tower_webhook::testing::fixture;
 use tower_webhook::{Event, GitHub, Receiver, Stripe, Tenant, WebhookLayer};
 use tracing_subscriber::layer::SubscriberExt;
@@ -41,6 +43,34 @@ async fn only_wanted_events_are_stored() {
         assert_eq!(call(&receiver, request).await.outcome(), expected);
     }
     assert_eq!(queue.events().len(), 2);
+}
+
+#[tokio::test]
+async fn a_request_of_many_events_is_stored_if_any_may_be_wanted() {
+    let meta = tower_webhook::Sender::from(Meta::default());
+    let acme = || Scheme::new("acme", "acme-signature").event_type(Field::json("events.0.type"));
+    let unsplit = tower_webhook::Sender::from(acme());
+    let batch = Batch::at("events").event_type(Field::json("type"));
+    let split = tower_webhook::Sender::from(acme().batch(batch));
+    for (sender, body, expected) in [
+        (&meta, r#"{"entry":[{"changes":[{"field":"a"},{"field":"paid"}]}]}"#, STORED),
+        (&meta, r#"{"object":"page","entry":[{},{"changes":[{"field":"paid"}]}]}"#, STORED),
+        (&meta, r#"{"object":"paid","entry":[{"changes":[{"field":"a"}]},{}]}"#, STORED),
+        (&meta, r#"{"entry":[{"changes":[{"field":"a"},{}]}]}"#, STORED),
+        (&meta, r#"{"object":"page","entry":[{"changes":[{"field":"a"}]},{}]}"#, IGNORED),
+        (&split, r#"{"events":[{"type":"a"},{"type":"paid"}]}"#, STORED),
+        (&split, r#"{"events":[{"type":"a"},{}]}"#, STORED),
+        (&split, r#"{"events":[{"type":"a"},{"type":"b"}]}"#, IGNORED),
+        (&unsplit, r#"{"events":[{"type":"a"},{"type":"paid"}]}"#, STORED),
+        (&unsplit, r#"{"events":[{"type":"a"}]}"#, IGNORED),
+    ] {
+        let secret = "0123456789abcdef0123456789abcdef";
+        let verifier = tower_webhook::Verifier::new(sender.clone(), secret).unwrap();
+        let (receiver, _queue) = TestQueue::behind(WebhookLayer::new(verifier));
+        let signer = tower_webhook::Signer::new(sender.clone(), secret).unwrap();
+        let request = signer.request(body).sign().unwrap();
+        assert_eq!(call(&receiver.only(["paid"]), request).await.outcome(), expected, "{body}");
+    }
 }
 
 #[test]
