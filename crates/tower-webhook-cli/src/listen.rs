@@ -49,7 +49,7 @@ impl Listen {
         );
         let sender = self.provider.sender(self.public_url.as_deref(), "--public-url")?;
         let (sender_name, success) = (sender.name(), sender.success_status());
-        let mut layer = WebhookLayer::new(Verifier::new(sender, self.provider.secrets()?)?);
+        let mut layer = WebhookLayer::new(Verifier::new(sender.clone(), self.provider.secrets()?)?);
         if self.provider.keys.has_test_key() {
             public_keys::warn_of_test_key(sender_name);
         }
@@ -59,7 +59,9 @@ impl Listen {
             let url = self.database.url().filter(|_| is_chosen);
             let database = self.database.at(url.as_deref().unwrap_or(DEFAULT_FILE))?;
             let (name, address) = (self.name.as_deref().unwrap_or(sender_name), &self.addr);
-            return gateway::Listen { name, layer, address, forward_to, database }.run().await;
+            return gateway::Listen { name, sender, layer, address, forward_to, database }
+                .run()
+                .await;
         }
         let (printer, output_failure) = Printer::start();
         let app = match &self.name {

@@ -61,6 +61,7 @@ pub(super) fn load(path: &Path, database: &Database, make: MakeReceiver<'_>) -> 
         if let Some(key) = key_for_whole_inbox(table).filter(|_| !database.has_whole_inbox()) {
             return Err(file.mistake(name.span(), format!("an inbox on {database} has no `{key}`")));
         }
+        let sender = sender(&file, name, table)?;
         for (consumer, destination_table) in [(name, &table.forward)].into_iter().chain(&table.also)
         {
             file.parse(consumer, |consumer| {
@@ -68,10 +69,11 @@ pub(super) fn load(path: &Path, database: &Database, make: MakeReceiver<'_>) -> 
                 ensure!(is_new, "another endpoint or consumer has the name {consumer:?}");
                 Ok(())
             })?;
-            let made = destination(&file, consumer.get_ref(), destination_table, signer.clone());
+            let consumer = consumer.get_ref();
+            let made = destination(&file, consumer, &sender, destination_table, signer.clone());
             config.destinations.push(made?);
         }
-        let receiver = receiver(&file, name, table, make)?;
+        let receiver = receiver(&file, name, sender, table, make)?;
         let path = table.path.as_ref().unwrap_or(name);
         file.parse(path, |path| {
             let is_new = config.receivers.insert(route(path)?, receiver).is_none();
@@ -102,10 +104,11 @@ fn key_for_whole_inbox(table: &EndpointTable) -> Option<&'static str> {
 fn receiver(
     file: &File,
     name: &Spanned<String>,
+    sender: Sender,
     table: &EndpointTable,
     make: MakeReceiver<'_>,
 ) -> Result<Receiver> {
-    let mut layer = WebhookLayer::new(verifier(file, name, table)?);
+    let mut layer = WebhookLayer::new(verifier(file, name, sender, table)?);
     layer = table.body_limit.into_iter().fold(layer, |layer, bytes| layer.body_limit(bytes.get()));
     let mut receiver = make(name.get_ref(), layer);
     if let Some(types) = &table.only {
@@ -124,8 +127,12 @@ fn receiver(
     Ok(table.also.keys().try_fold(receiver, |receiver, name| receiver.try_also(name.get_ref()))?)
 }
 
-fn verifier(file: &File, name: &Spanned<String>, table: &EndpointTable) -> Result<Verifier> {
-    let sender = sender(file, name, table)?;
+fn verifier(
+    file: &File,
+    name: &Spanned<String>,
+    sender: Sender,
+    table: &EndpointTable,
+) -> Result<Verifier> {
     let has_secret = table.secret_env.is_some() || table.secret_file.is_some();
     match (table.sender.as_ref().and(account_kind(sender.name())), &table.account) {
         (Some(_), Some(accounts)) if !has_secret => {
@@ -212,10 +219,12 @@ fn key_options(file: &File, name: &Spanned<String>, table: &EndpointTable) -> Re
 fn destination(
     file: &File,
     name: &str,
+    sender: &Sender,
     table: &DestinationTable,
     signer: Option<Signer>,
 ) -> Result<Destination> {
-    let defaults = file.parse(&table.url, |url| Destination::new(name, url, signer))?;
+    let defaults =
+        file.parse(&table.url, |url| Destination::new(name, sender.clone(), url, signer))?;
     Ok(Destination {
         timeout: file
             .parse_optional(&table.timeout, |value| period(as_typed(value)))?

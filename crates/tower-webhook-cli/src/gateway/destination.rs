@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use reqwest::Url;
-use tower_webhook::{Secret, Signer, StandardWebhooks};
+use tower_webhook::{Secret, Sender, Signer, StandardWebhooks};
 use tower_webhook_inbox::Worker;
 use tower_webhook_inbox::backend::Backend;
 
@@ -23,6 +23,8 @@ pub(super) type Rate = (u32, Duration);
 pub(super) struct Destination {
     /// The consumer's name in the inbox.
     pub(super) name: String,
+    /// Whose events it gets.
+    pub(super) sender: Sender,
     pub(super) url: Url,
     pub(super) signer: Option<Signer>,
     pub(super) timeout: Duration,
@@ -38,7 +40,12 @@ pub(super) struct Destination {
 
 impl Destination {
     /// With every limit at its default.
-    pub(super) fn new(name: &str, url: &str, signer: Option<Signer>) -> Result<Self> {
+    pub(super) fn new(
+        name: &str,
+        sender: Sender,
+        url: &str,
+        signer: Option<Signer>,
+    ) -> Result<Self> {
         let url = Url::parse(&http_url(url)?)?;
         ensure!(
             url.username().is_empty() && url.password().is_none(),
@@ -51,6 +58,7 @@ impl Destination {
         );
         Ok(Self {
             name: name.into(),
+            sender,
             url,
             signer,
             timeout: DEFAULT_TIMEOUT,

@@ -20,7 +20,7 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::Router;
 use tokio::net::TcpListener;
-use tower_webhook::WebhookLayer;
+use tower_webhook::{Sender, WebhookLayer};
 
 use self::destination::Destination;
 use self::forwarders::Forwarders;
@@ -34,6 +34,7 @@ const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(25);
 /// `listen --forward`: one endpoint on every path.
 pub(crate) struct Listen<'a> {
     pub(crate) name: &'a str,
+    pub(crate) sender: Sender,
     pub(crate) layer: WebhookLayer,
     pub(crate) address: &'a str,
     pub(crate) forward_to: &'a str,
@@ -43,7 +44,7 @@ pub(crate) struct Listen<'a> {
 impl Listen<'_> {
     pub(crate) async fn run(self) -> Result<ExitCode> {
         let signer = destination::default_signer()?;
-        let mut destination = Destination::new(self.name, self.forward_to, signer)?;
+        let mut destination = Destination::new(self.name, self.sender, self.forward_to, signer)?;
         destination.is_announced = io::stderr().is_terminal();
         let listener = server::bind(self.address).await?;
         let storage = storage::open(&self.database).await?;

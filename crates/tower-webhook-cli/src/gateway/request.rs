@@ -16,7 +16,7 @@ const HOP_BY_HOP: [HeaderName; 8] =
     [CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TE, TRAILER, TRANSFER_ENCODING, UPGRADE];
 
 pub(super) fn build(destination: &Destination, event: &Event, attempt: u32) -> Result<Request> {
-    let Destination { name: consumer, url, signer, .. } = destination;
+    let Destination { url, signer, .. } = destination;
     let mut request = Request::new(Method::POST, url.clone());
     if let Some(query) = event.query() {
         let both = url.query().map_or_else(|| query.into(), |own| format!("{own}&{query}"));
@@ -26,7 +26,7 @@ pub(super) fn build(destination: &Destination, event: &Event, attempt: u32) -> R
     let passed_on = event.headers().filter(|(name, _)| is_passed_on(name));
     headers.extend(passed_on.map(|(name, value)| (name.clone(), value.clone())));
 
-    let id = webhook_id(consumer, event);
+    let id = webhook_id(destination, event);
     set(headers, "webhook-id", Some(&id));
     set(headers, "webhook-attempt", Some(&attempt.to_string()));
     set(headers, "webhook-sender", Some(event.provider()));
@@ -55,9 +55,14 @@ fn set(headers: &mut HeaderMap, name: &'static str, value: Option<&str>) {
     }
 }
 
-/// A digest of all that is stored. A sender's id is not enough: tenants can share one, and so can
-/// the hooks of one sender, which only a header tells apart.
-fn webhook_id(consumer: &str, event: &Event) -> String {
+/// The key that tells the event's repeats, so the app and the gateway agree on what one event is.
+/// A sender's id is not enough, and a copy that comes again may have other headers or another body.
+fn webhook_id(destination: &Destination, event: &Event) -> String {
+    let Destination { name: consumer, sender, .. } = destination;
+    if event.provider() == sender.name() {
+        return format!("msg_{}", sender.key_on_arrival(event, consumer));
+    }
+    // The endpoint had another sender then, whose ids may be shared in ways that are not known here.
     let mut digest = Sha256::new_with_prefix(event.key(consumer).to_bytes());
     let headers = event.headers().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
     for part in headers.chain([event.query().unwrap_or_default().as_bytes(), event.body()]) {

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::auth::Secret;
+use crate::event::{Event, Key};
 use crate::support::ConfigError;
 
 /// What some senders need besides a secret, for [`Sender::named`].
@@ -123,6 +124,14 @@ impl Sender {
     /// The built-in senders that the enabled Cargo features allow.
     pub fn names() -> impl Iterator<Item = &'static str> {
         BUILT_IN.iter().map(|(name, _)| *name)
+    }
+
+    /// The [key](Event::key) that an event from an inbox had when this sender delivered it.
+    #[doc(hidden)]
+    pub fn key_on_arrival(&self, stored: &Event, endpoint: &str) -> Key {
+        let mut event = stored.clone();
+        event.envelope = Some(self.profile().envelope.clone());
+        event.key(endpoint)
     }
 }
 

@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Redirect};
 use http::{HeaderValue, StatusCode};
 use test_support::{HttpClient, PrivateCa, TestDatabase, eventually};
 use tower_webhook::provider::Twilio;
-use tower_webhook::{GitHub, Signer, StandardWebhooks, Svix};
+use tower_webhook::{GitHub, Sender, Signer, StandardWebhooks, Svix};
 
 use super::app::{App, accept};
 use super::{FORWARD_SECRET, Folder, Gateway, SERVE, billing};
@@ -80,6 +80,48 @@ async fn events_that_share_the_senders_id_have_ids_of_their_own() {
     for hook in [11, 22] {
         let mut request = Signer::new(GitHub, SECRET).unwrap().sample().id("d1").sign().unwrap();
         request.headers_mut().insert("x-github-hook-id", hook.into());
+        assert_eq!(HttpClient::new().send(gateway.address, request).await.outcome().1, "stored");
+    }
+    let got = app.received(2).await;
+    assert_ne!(got[0].header("webhook-id"), got[1].header("webhook-id"));
+}
+
+#[tokio::test]
+async fn an_event_that_comes_again_to_an_empty_database_has_the_same_id() {
+    let app = App::running(accept).await;
+    let signer = Signer::new(tower_webhook::Stripe, SECRET).unwrap();
+    for (count, agent) in [(1, "Stripe"), (2, "backfill")] {
+        let folder = Folder::new();
+        let gateway = Gateway::start(&mut folder.listen("stripe", &app.url("/"))).await;
+        let body = format!(r#"{{"id":"evt_1","pending_webhooks":{count}}}"#);
+        let mut request = signer.request(body).sign().unwrap();
+        request.headers_mut().insert("user-agent", HeaderValue::from_static(agent));
+        HttpClient::new().send(gateway.address, request).await;
+        app.received(count).await;
+        gateway.stop().await;
+    }
+    let got = app.received(2).await;
+    assert_eq!(got[0].header("webhook-id"), got[1].header("webhook-id"));
+}
+
+/// A gateway with a custom sender on `/acme`, whose scheme has these further keys.
+async fn acme(keys: &str, forward_to: &str) -> (Folder, Gateway, Signer) {
+    let scheme = format!("name = 'acme'\nheader = 'acme-signature'\n{keys}");
+    let folder = Folder::with(format!(
+        "[endpoints.acme]\nsecret_env = 'WEBHOOK_SECRET'\nforward.url = '{forward_to}'\n\
+         [endpoints.acme.scheme]\n{scheme}"
+    ));
+    let gateway = Gateway::start(&mut folder.command(&SERVE)).await;
+    (folder, gateway, Signer::new(toml::from_str::<Sender>(&scheme).unwrap(), SECRET).unwrap())
+}
+
+#[tokio::test]
+async fn events_that_only_their_bodies_tell_apart_have_ids_of_their_own() {
+    let app = App::running(accept).await;
+    let keys = "id = 'header:acme-id'\nunique_body = 'json:at'";
+    let (_folder, gateway, signer) = acme(keys, &app.url("/")).await;
+    for body in [r#"{"at":1}"#, r#"{"at":2}"#] {
+        let request = signer.request(body).id("shared").uri("/acme").sign().unwrap();
         assert_eq!(HttpClient::new().send(gateway.address, request).await.outcome().1, "stored");
     }
     let got = app.received(2).await;
