@@ -57,11 +57,13 @@ pub(super) fn load(path: &Path, database: &Database, make: MakeReceiver<'_>) -> 
     };
 
     let (mut config, mut names) = (Config::default(), HashSet::new());
+    let urls_signed = file.schemes_that_sign_urls()?;
     for (name, table) in &contents.endpoints {
         if let Some(key) = key_for_whole_inbox(table).filter(|_| !database.has_whole_inbox()) {
             return Err(file.mistake(name.span(), format!("an inbox on {database} has no `{key}`")));
         }
         let sender = sender(&file, name, table)?;
+        let is_query_signed = table.scheme.is_none() || urls_signed.contains(name.get_ref());
         for (consumer, destination_table) in [(name, &table.forward)].into_iter().chain(&table.also)
         {
             file.parse(consumer, |consumer| {
@@ -71,7 +73,7 @@ pub(super) fn load(path: &Path, database: &Database, make: MakeReceiver<'_>) -> 
             })?;
             let consumer = consumer.get_ref();
             let made = destination(&file, consumer, &sender, destination_table, signer.clone());
-            config.destinations.push(made?);
+            config.destinations.push(Destination { is_query_signed, ..made? });
         }
         let receiver = receiver(&file, name, sender, table, make)?;
         let path = table.path.as_ref().unwrap_or(name);

@@ -25,6 +25,8 @@ pub(super) struct Destination {
     pub(super) name: String,
     /// Whose events it gets.
     pub(super) sender: Sender,
+    /// Whether the query that the sender's events keep is signed, as with every built-in sender.
+    pub(super) is_query_signed: bool,
     pub(super) url: Url,
     pub(super) signer: Option<Signer>,
     pub(super) timeout: Duration,
@@ -59,6 +61,7 @@ impl Destination {
         Ok(Self {
             name: name.into(),
             sender,
+            is_query_signed: true,
             url,
             signer,
             timeout: DEFAULT_TIMEOUT,

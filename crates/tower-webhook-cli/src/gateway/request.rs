@@ -18,7 +18,7 @@ const HOP_BY_HOP: [HeaderName; 8] =
 pub(super) fn build(destination: &Destination, event: &Event, attempt: u32) -> Result<Request> {
     let Destination { url, signer, .. } = destination;
     let mut request = Request::new(Method::POST, url.clone());
-    if let Some(query) = event.query() {
+    if let Some(query) = event.query().filter(|_| destination.is_query_signed) {
         let both = url.query().map_or_else(|| query.into(), |own| format!("{own}&{query}"));
         request.url_mut().set_query(Some(&both));
     }

@@ -254,6 +254,18 @@ async fn a_form_and_its_signed_query_arrive_as_they_were_sent() {
 }
 
 #[tokio::test]
+async fn a_query_is_passed_on_only_if_the_sender_signed_it() {
+    let signs_url = "signed = '{url}{body}'\npublic_url = 'https://example.com/acme'";
+    for (keys, expected) in [("", "/?app=1"), (signs_url, "/?app=1&shop=2")] {
+        let (app, keys) = (App::running(accept).await, format!("keep_query = true\n{keys}"));
+        let (_folder, gateway, signer) = acme(&keys, &app.url("/?app=1")).await;
+        let request = signer.sample().uri("/acme?shop=2").sign().unwrap();
+        assert_eq!(HttpClient::new().send(gateway.address, request).await.outcome().1, "stored");
+        assert_eq!(app.received(1).await[0].request.uri(), expected);
+    }
+}
+
+#[tokio::test]
 async fn any_header_can_name_the_group() {
     let app = App::running(accept).await;
     let folder = Folder::with(billing(&app.url("/")) + "group_by = 'header:X-Shop'");
