@@ -2,6 +2,7 @@
 
 mod admin;
 mod config;
+mod content_type;
 mod destination;
 mod file;
 mod forward;

@@ -9,6 +9,7 @@ use reqwest::Request;
 use sha2::{Digest, Sha256};
 use tower_webhook::Event;
 
+use super::content_type;
 use super::destination::Destination;
 
 /// They describe the sender's connection, not its event.
@@ -25,6 +26,9 @@ pub(super) fn build(destination: &Destination, event: &Event, attempt: u32) -> R
     let headers = request.headers_mut();
     let passed_on = event.headers().filter(|(name, _)| is_passed_on(name));
     headers.extend(passed_on.map(|(name, value)| (name.clone(), value.clone())));
+    headers.remove("content-type");
+    let kind = content_type::of(event.body(), event.header("content-type"));
+    set(headers, "content-type", kind.as_deref());
 
     let id = webhook_id(destination, event);
     set(headers, "webhook-id", Some(&id));

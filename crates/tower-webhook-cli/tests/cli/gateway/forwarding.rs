@@ -266,6 +266,18 @@ async fn a_query_is_passed_on_only_if_the_sender_signed_it() {
 }
 
 #[tokio::test]
+async fn signed_json_cannot_be_relabelled_as_a_form() {
+    let (app, folder) = (App::running(accept).await, Folder::new());
+    let gateway = Gateway::start(&mut folder.listen("github", &app.url("/"))).await;
+    let signer = Signer::new(GitHub, SECRET).unwrap();
+    let mut request = signer.request(r#"{"title":"&amount=1&"}"#).sign().unwrap();
+    let form = HeaderValue::from_static("application/x-www-form-urlencoded");
+    request.headers_mut().insert("content-type", form);
+    HttpClient::new().send(gateway.address, request).await;
+    assert_eq!(app.received(1).await[0].header("content-type"), "application/json");
+}
+
+#[tokio::test]
 async fn any_header_can_name_the_group() {
     let app = App::running(accept).await;
     let folder = Folder::with(billing(&app.url("/")) + "group_by = 'header:X-Shop'");
