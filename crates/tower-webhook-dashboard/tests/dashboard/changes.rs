@@ -83,6 +83,23 @@ async fn a_backlog_that_starts_to_fail_after_the_count_is_not_discarded() {
 }
 
 #[tokio::test]
+async fn an_event_that_takes_a_counted_ones_place_is_left_alone() {
+    for change in ["action=discard&status=failing", "action=erase&status=retrying"] {
+        for site in Site::on_each_back_end().await {
+            let mended = Filter::new().number(site.add("slow_1", "{}").await).failing();
+            site.add("slow_2", "{}").await;
+            let _ = site.inbox.enqueue("billing", &Event::new("stripe", "slow_3", "{}")).await;
+            let question = site.get(&format!("change?{change}")).await;
+            assert_shows(&question, " 2 events?");
+            site.inbox.apply(Action::Retry, &mended, drop).await.unwrap();
+            site.inbox.work().await;
+            assert_shows(&site.submit(&question).await, "ed 1 event at");
+            assert_eq!(site.status("slow_3").await, Status::Pending);
+        }
+    }
+}
+
+#[tokio::test]
 async fn one_cause_is_retried_and_another_discarded() {
     for site in Site::on_each_back_end().await {
         let failing = |id, error| Event::new("stripe", id, format!(r#"{{"error":"{error}"}}"#));

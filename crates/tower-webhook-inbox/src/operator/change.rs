@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tokio::time::{Instant, sleep};
 
 use super::search::{OLDEST_FIRST, batches};
-use super::{Filter, Operator, Status};
+use super::{Entry, Filter, Happening, Operator, Status};
 use crate::Error;
 use crate::backend::{Change, LONGEST_NAME, Selection, storable};
 
@@ -72,6 +72,7 @@ impl Action {
         });
         if !has_ended(selection.status) {
             selection.is_postponed = self == Self::Retry;
+            filter.counted_at = earlier(filter.counted_at, selection.processed_until);
             // What has not been processed yet is kept to what had arrived.
             selection.until = earlier(selection.until, selection.processed_until.take());
         }
@@ -81,6 +82,14 @@ impl Action {
 
 fn has_ended(status: Option<Status>) -> bool {
     matches!(status, Some(Status::Done | Status::Failed | Status::Discarded))
+}
+
+/// Whether an event can come to fit the narrowed filter by failing, and would then be destroyed.
+fn can_grow(action: Action, filter: &Filter) -> bool {
+    let Selection { status, is_failing, .. } = filter.selection;
+    action != Action::Retry
+        && !has_ended(status)
+        && (status.is_some() || is_failing || filter.search.error.is_some())
 }
 
 fn earlier(a: Option<SystemTime>, b: Option<SystemTime>) -> Option<SystemTime> {
@@ -104,7 +113,13 @@ impl Operator {
         let Some(filter) = action.narrow(&filter) else { return Ok(0) };
 
         let (mut walk, mut touched) = (Some(OLDEST_FIRST), 0);
-        while let Some(entries) = self.next_step(&filter, &mut walk).await? {
+        while let Some(found) = self.next_step(&filter, &mut walk).await? {
+            let mut entries = Vec::with_capacity(found.len());
+            for entry in found {
+                if !(can_grow(action, &filter) && self.failed_too_late(&entry, &filter).await?) {
+                    entries.push(entry);
+                }
+            }
             for batch in batches(&entries) {
                 let numbers: Vec<_> = batch.iter().map(|entry| entry.number).collect();
                 let (status, by) = (filter.selection.status, self.by.as_deref());
@@ -123,6 +138,7 @@ impl Operator {
     ///
     /// [`processed_until`](Filter::processed_until) keeps out what arrives or ends later, but an event
     /// that was waiting can start to fail at any time. Only such selections are counted again.
+    /// [`apply`](Self::apply) leaves such an event alone if the back end keeps its history.
     pub async fn has_grown(
         &self,
         action: Action,
@@ -130,10 +146,26 @@ impl Operator {
         counted: u64,
     ) -> Result<bool, Error> {
         let Some(filter) = action.narrow(filter) else { return Ok(false) };
-        let Selection { status, is_failing, .. } = filter.selection;
-        let can_grow =
-            !has_ended(status) && (status.is_some() || is_failing || filter.search.error.is_some());
-        Ok(can_grow && action != Action::Retry && self.count(&filter).await? > counted)
+        Ok(can_grow(action, &filter) && self.count(&filter).await? > counted)
+    }
+
+    /// Whether the event began to fail in the way that the filter asks for only after the count.
+    async fn failed_too_late(&self, entry: &Entry, filter: &Filter) -> Result<bool, Error> {
+        let Some(counted_at) = filter.counted_at else { return Ok(false) };
+        let had_ended = entry.processed_at.is_some_and(|at| at <= counted_at);
+        if had_ended || !(entry.is_failing || filter.search.error.is_some()) {
+            return Ok(false);
+        }
+        let mut history = self.records.links(entry.number).await?.unwrap_or_default().history;
+        if entry.processed_at.is_none() && history.iter().all(|past| past.at <= counted_at) {
+            return Ok(false);
+        }
+        history.retain(|past| past.at <= counted_at);
+        let had_failed_so = history.pop().is_some_and(|last| {
+            matches!(last.what, Happening::Failed | Happening::Crashed)
+                && filter.search.matches(&Entry { last_error: last.text, ..entry.clone() })
+        });
+        Ok(!had_failed_so)
     }
 
     /// The paused endpoints at which the action would queue events, which then do not run.

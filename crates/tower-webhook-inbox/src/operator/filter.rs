@@ -17,6 +17,8 @@ use crate::backend::{LONGEST_NAME, Selection, storable};
 pub struct Filter {
     pub(super) selection: Selection,
     pub(super) search: Search,
+    /// The time of `processed_until`, where the selection has events that have not ended.
+    pub(super) counted_at: Option<SystemTime>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
