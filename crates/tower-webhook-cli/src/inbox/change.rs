@@ -45,7 +45,7 @@ fn warning(action: Action) -> Option<&'static str> {
             "A replay repeats the handler's writes: what it charges, refunds or sends happens again.",
         ),
         Action::Erase => Some(
-            "Erasing cannot be undone. It takes every consumer's copy, and what has not run never will.",
+            "Erasing cannot be undone. Other consumers' copies go too, even pending or failed ones that are not counted or shown here, and those never run.",
         ),
         _ => None,
     }
@@ -79,6 +79,9 @@ impl Change {
         note_paused(inbox, action, &filter).await?;
         if let Some(warning) = warning(action) {
             note_last_change(inbox, &entry).await?;
+            if action == Action::Erase {
+                note_unfinished_copies(inbox, &entry).await?;
+            }
             note(warning);
             confirm(self.yes || (action == Action::Replay && !io::stdin().is_terminal()))?;
         }
@@ -120,6 +123,8 @@ impl Change {
             note(plain(&format!("  {} {} ({})", entry.name, entry.id, entry.status_name())));
             if action == Action::Replay {
                 note_last_change(inbox, entry).await?;
+            } else if action == Action::Erase {
+                note_unfinished_copies(inbox, entry).await?;
             }
         }
         note_paused(inbox, action, &filter).await?;
@@ -143,6 +148,17 @@ impl Change {
 async fn note_paused(inbox: &Operator, action: Action, filter: &Filter) -> Result<()> {
     for name in inbox.paused_for(action, filter).await? {
         note(plain(&format!("{name} is paused, so its events wait until it is resumed")));
+    }
+    Ok(())
+}
+
+/// An erasure takes them too, whatever the filters say.
+async fn note_unfinished_copies(inbox: &Operator, entry: &Entry) -> Result<()> {
+    for copy in inbox.story(entry.number).await?.into_iter().flat_map(|story| story.consumers) {
+        if !matches!(copy.status, Status::Done | Status::Discarded) {
+            let (name, status) = (&copy.name, copy.status_name());
+            note(plain(&format!("    its unfinished copy at {name} ({status}) goes too")));
+        }
     }
     Ok(())
 }

@@ -154,6 +154,16 @@ async fn an_erasure_leaves_no_trace_and_the_rest_goes_on_in_order() {
 }
 
 #[tokio::test]
+async fn an_erasure_names_the_unfinished_copies_that_go_too() {
+    for filled in Filled::on_each_back_end().await {
+        filled.add("billing", event("evt_1", json!({})).with_consumer("audit")).await;
+        for line in ["erase --name billing --status done", "erase billing evt_1"] {
+            filled.refuses(line, 1, "its unfinished copy at audit (pending) goes too").await;
+        }
+    }
+}
+
+#[tokio::test]
 async fn refusals_are_counted_with_their_likely_cause() {
     for filled in Filled::on_each_back_end().await {
         let receiver = filled.inbox.receiver("ci", WebhookLayer::github("right"));

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use askama::Template;
-use tower_webhook_inbox::operator::{Action, Entry, Happening, HistoryEntry};
+use tower_webhook_inbox::operator::{Action, Entry, Happening, HistoryEntry, Status};
 
 use super::Page;
 use super::change::{Change, as_of, paused_note};
@@ -20,6 +20,8 @@ pub(crate) struct Confirm {
     count: u64,
     /// The newest of the events.
     examples: Vec<Entry>,
+    /// Other consumers' copies of the examples, which an erasure takes before they have finished.
+    unfinished: Vec<Entry>,
     /// What an operator last did to the one event, or the last replay of one of the examples.
     earlier: Option<HistoryEntry>,
     paused: Option<String>,
@@ -47,9 +49,22 @@ impl Page for Confirm {
                 earlier = earlier.into_iter().chain(replay).max_by_key(|replay| replay.at);
             }
         }
+        let mut unfinished = Vec::<Entry>::new();
+        if change.action == Action::Erase {
+            for example in &examples {
+                let story = inbox.story(example.number).await?;
+                for copy in story.into_iter().flat_map(|story| story.consumers) {
+                    let is_shown =
+                        examples.iter().chain(&unfinished).any(|shown| shown.number == copy.number);
+                    if !is_shown && !matches!(copy.status, Status::Done | Status::Discarded) {
+                        unfinished.push(copy);
+                    }
+                }
+            }
+        }
         let paused = paused_note(inbox, change.action, &filter).await?;
         let query = visit.uri.query().unwrap_or_default().into();
-        Ok(Self { change, count, examples, earlier, paused, now, query })
+        Ok(Self { change, count, examples, unfinished, earlier, paused, now, query })
     }
 
     fn title(&self) -> String {

@@ -200,6 +200,15 @@ async fn an_erasure_asks_first_and_is_logged_without_its_text() {
 }
 
 #[tokio::test]
+async fn an_erasure_shows_the_unfinished_copies_that_go_too() {
+    for site in Site::on_each_back_end().await {
+        site.inbox.add(Event::new("stripe", "evt_1", "{}").with_consumer("audit")).await;
+        let question = site.get("change?action=erase&name=billing&status=done").await;
+        assert_shows(&question, "The unfinished copy of evt_1 at audit (pending) goes too");
+    }
+}
+
+#[tokio::test]
 async fn large_events_are_searched_and_erased_a_few_at_a_time() {
     for inbox in ScriptedInbox::on_each_back_end().await {
         for id in ["1", "2", "3"] {
