@@ -18,7 +18,7 @@ pub(crate) fn parse_url(what: &str, text: &str) -> Result<Url, Error> {
 pub(crate) fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
         host => host == Some(Host::Domain("localhost")),
     }
 }
@@ -54,4 +54,16 @@ pub(crate) fn header(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&st
 
 pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     header(headers, RETRY_AFTER)?.parse().ok().map(Duration::from_secs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_ipv4_address_is_judged_alike_in_its_ipv6_form() {
+        let judge = |host| is_loopback(&format!("http://{host}/").parse().unwrap());
+        assert!(judge("[::ffff:127.0.0.1]") && judge("[::1]"));
+        assert!(!judge("[::ffff:192.0.2.1]"));
+    }
 }

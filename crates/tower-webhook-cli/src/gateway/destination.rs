@@ -1,6 +1,5 @@
 //! Where one consumer's events go, and how fast.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -10,6 +9,7 @@ use tower_webhook_inbox::Worker;
 use tower_webhook_inbox::backend::Backend;
 
 use crate::arguments::http_url;
+use crate::send::is_loopback;
 
 const SECRET_VARIABLE: &str = "WEBHOOK_FORWARD_SECRET";
 /// Within the time that a shutdown waits.
@@ -104,26 +104,4 @@ pub(super) fn default_signer() -> Result<Option<Signer>> {
     let secret = std::env::var_os(SECRET_VARIABLE);
     let signer = secret.map(|secret| signer(secret.to_string_lossy().into_owned().into()));
     signer.transpose().map_err(|error| error.context(format!("{SECRET_VARIABLE} cannot sign")))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    address.map_or(host == "localhost", |address| address.to_canonical().is_loopback())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_this_machines_own_names_are_loopback() {
-        let judge = |host| is_loopback(&format!("http://{host}/").parse().unwrap());
-        for host in ["localhost", "LOCALHOST:80", "127.0.0.2", "[::1]", "[::ffff:127.0.0.1]"] {
-            assert!(judge(host), "{host}");
-        }
-        for host in ["app.test", "localhost.app.test", "127.0.0.1.app.test", "192.0.2.1", "[::]"] {
-            assert!(!judge(host), "{host}");
-        }
-    }
 }

@@ -63,3 +63,12 @@ async fn a_stored_event_arrives_as_it_first_did() {
         assert!(seen.id() == stored.id() || name == "twilio", "{name}");
     }
 }
+
+#[tokio::test]
+async fn an_event_for_this_machine_goes_past_the_proxy() {
+    let app = serve(Router::new().fallback(async || "the app")).await;
+    let proxy = serve(Router::new().fallback(async || "the proxy")).await;
+    let mut command = cli(&["send", "stripe", &app.to_string()]);
+    command.env("HTTP_PROXY", format!("http://{proxy}"));
+    assert_eq!(run(command).await.stdout, "200 OK: the app\n");
+}
