@@ -14,6 +14,7 @@ use tower_webhook::provider::SenderOptions;
 use tower_webhook::{Event, Receiver, Secret, Sender, Signer, Verifier, WebhookLayer};
 use tower_webhook_pki::{Options, TestKey, account_kind};
 
+use super::content_type::is_form;
 use super::destination::{self, Destination, Rate};
 use super::file::{DestinationTable, EndpointTable, File};
 use crate::arguments::built_in_sender;
@@ -273,13 +274,29 @@ fn label(
         && !name.starts_with('/')
         && !name.contains('[');
     match &*kind.trim().to_ascii_lowercase() {
-        "json" if is_path => Ok(by(receiver, Box::new(move |event| event.field(&name)))),
+        "json" if is_path => {
+            let read = move |event: &Event| event.field(&name).or_else(|| form_field(event, &name));
+            Ok(by(receiver, Box::new(read)))
+        }
+        "form" if !name.is_empty() => {
+            Ok(by(receiver, Box::new(move |event| form_field(event, &name))))
+        }
         "header" => {
             let receiver = receiver.try_keep_header(&name)?;
             Ok(by(receiver, Box::new(move |event| event.header(&name).map(String::from))))
         }
-        _ => bail!("give a field of the payload, such as \"data.object.id\", or \"header:NAME\""),
+        _ => bail!(
+            "give a field of the payload, such as \"data.object.id\", \"form:NAME\" or \"header:NAME\""
+        ),
     }
+}
+
+/// A request without a body, such as Twilio's GET, has its fields in the query.
+fn form_field(event: &Event, name: &str) -> Option<String> {
+    let body: &[u8] = event.body();
+    let form = if body.is_empty() { event.query()?.as_bytes() } else { body };
+    let mut fields = is_form(form).then(|| form_urlencoded::parse(form))?;
+    fields.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
 }
 
 /// A bare number gets the same advice as any other mistake, and not an error about types.

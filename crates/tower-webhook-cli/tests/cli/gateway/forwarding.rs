@@ -291,6 +291,19 @@ async fn any_header_can_name_the_group() {
 }
 
 #[tokio::test]
+async fn a_forms_fields_can_order_and_group() {
+    let (app, url) = (App::running(accept).await, "https://example.com/stripe");
+    let labels = format!("public_url = '{url}'\norder_by = 'From'\ngroup_by = 'form:to[0]'");
+    let folder = Folder::with(billing(&app.url("/")).replace("\"stripe\"", "'twilio'") + &labels);
+    let gateway = Gateway::start(&mut folder.command(&SERVE)).await;
+    let signer = Signer::new(Twilio::at(url), SECRET).unwrap();
+    let request = signer.request("From=%2B1555&to%5B0%5D=shop").uri("/stripe").sign().unwrap();
+    assert_eq!(HttpClient::new().send(gateway.address, request).await.outcome().1, "stored");
+    let event = &folder.events().await[0];
+    assert!(event["ordering_key"] == "+1555" && event["group"] == "shop", "{event}");
+}
+
+#[tokio::test]
 async fn limits_hold_for_each_destination_and_group() {
     let hang = |_: &_| None;
     let (by_group, in_all) = (App::running(hang).await, App::running(hang).await);
