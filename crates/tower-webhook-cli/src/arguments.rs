@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
@@ -33,10 +33,9 @@ pub(crate) struct ProviderArgs {
 impl ProviderArgs {
     /// `url_flag` is how the user would give the URL that some providers sign.
     pub(crate) fn sender(&self, public_url: Option<&str>, url_flag: &str) -> Result<Sender> {
-        if self.provider == "notion" {
-            return Ok(Notion::showing_token(show_token).into());
-        }
-        named_sender(&self.provider, self.endpoint_id.as_deref(), public_url, url_flag, &self.keys)
+        let (name, endpoint_id) = (&self.provider, self.endpoint_id.as_deref());
+        let sender = named_sender(name, endpoint_id, public_url, url_flag, &self.keys)?;
+        Ok(if name == "notion" { Notion::showing_token(show_token).into() } else { sender })
     }
 
     pub(crate) fn secrets(&self) -> Result<Vec<Secret>> {
@@ -62,7 +61,10 @@ pub(crate) fn named_sender(
     let mut options = SenderOptions::default();
     options.public_url = public_url.map(String::from);
     options.endpoint_id = endpoint_id.map(String::from);
-    options.verify_token = std::env::var("WEBHOOK_VERIFY_TOKEN").ok().map(Secret::from);
+    // The variable may be set for a whole shell, so it is no mistake with another sender.
+    if name == "meta" {
+        options.verify_token = std::env::var("WEBHOOK_VERIFY_TOKEN").ok().map(Secret::from);
+    }
     built_in_sender(name, options, keys.options()?, &format!("pass {url_flag}")).map_err(with_flags)
 }
 
@@ -73,13 +75,19 @@ pub(crate) fn built_in_sender(
     mut key_options: Options,
     url_advice: &str,
 ) -> Result<Sender> {
+    if !sender_names().any(|known| known == name) {
+        let known = sender_names().collect::<Vec<_>>().join(", ");
+        bail!("{name:?} is not a provider; choose from {known}");
+    }
+    for (option, is_given, reader) in [
+        ("endpoint_id", options.endpoint_id.is_some(), "standard-webhooks"),
+        ("verify_token_env", options.verify_token.is_some(), "meta"),
+    ] {
+        ensure!(!is_given || name == reader, "{name} takes no `{option}`; only {reader} does");
+    }
     if tower_webhook_pki::names().any(|known| known == name) {
         key_options.public_url = options.public_url;
         return Ok(tower_webhook_pki::named(name, &key_options)?);
-    }
-    if !Sender::names().any(|known| known == name) {
-        let known = sender_names().collect::<Vec<_>>().join(", ");
-        bail!("{name:?} is not a provider; choose from {known}");
     }
     key_options.check_unused(name)?;
     Sender::named(name, &options).map_err(|error| {

@@ -71,7 +71,7 @@ impl KeyArgs {
 
 /// The library names its options as a settings file does.
 pub(crate) fn with_flags(error: impl Into<Error>) -> Error {
-    let names = ["app_id", "audience", "sandbox", "test_key", "public_url"];
+    let names = ["app_id", "audience", "sandbox", "test_key", "public_url", "endpoint_id"];
     let as_flag = |text: String, name: &str| {
         text.replace(&format!("`{name}`"), &format!("--{}", name.replace('_', "-")))
     };

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use http::HeaderName;
 use http::uri::PathAndQuery;
 use toml::{Spanned, Value};
 use tower_webhook::internal::endpoint_name;
@@ -17,6 +18,7 @@ use tower_webhook_pki::{Options, TestKey, account_kind};
 use super::content_type::is_form;
 use super::destination::{self, Destination, Rate};
 use super::file::{DestinationTable, EndpointTable, File};
+use super::request::is_passed_on;
 use crate::arguments::built_in_sender;
 use crate::database::Database;
 use crate::{public_keys, time};
@@ -118,7 +120,16 @@ fn receiver(
         receiver = file.parse(types, |types| receiver.try_only(types.items()))?;
     }
     if let Some(names) = &table.keep_headers {
-        let keep = |receiver: Receiver, name: &String| receiver.try_keep_header(name);
+        let keep = |receiver: Receiver, name: &String| -> Result<Receiver> {
+            let receiver = receiver.try_keep_header(name)?;
+            let name = HeaderName::try_from(name.trim())?;
+            ensure!(
+                is_passed_on(&name),
+                "`{name}` is never passed on, since it describes the sender's connection or \
+                 would contradict the gateway's own headers"
+            );
+            Ok(receiver)
+        };
         receiver = file.parse(names, |names| names.items().iter().try_fold(receiver, keep))?;
     }
     if let Some(place) = &table.order_by {
@@ -185,6 +196,11 @@ fn sender(file: &File, name: &Spanned<String>, table: &EndpointTable) -> Result<
             let keys = key_options(file, name, table)?;
             file.parse(sender, |sender| {
                 let sender = sender.trim().to_ascii_lowercase();
+                let needs_no_url = Sender::named(&sender, &SenderOptions::default()).is_ok();
+                ensure!(
+                    !needs_no_url || options.public_url.is_none(),
+                    "{sender} takes no `public_url`, since it does not sign its URL"
+                );
                 built_in_sender(&sender, options, keys, "add `public_url`")
             })
         }

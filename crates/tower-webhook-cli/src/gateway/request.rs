@@ -48,7 +48,7 @@ pub(super) fn build(destination: &Destination, event: &Event, attempt: u32) -> R
 }
 
 /// The sender's own Standard Webhooks headers would contradict ours, and Svix's SDK prefers `svix-…`.
-fn is_passed_on(name: &HeaderName) -> bool {
+pub(super) fn is_passed_on(name: &HeaderName) -> bool {
     let is_ours = ["webhook-", "svix-"].iter().any(|prefix| name.as_str().starts_with(prefix));
     !is_ours && !HOP_BY_HOP.contains(name)
 }

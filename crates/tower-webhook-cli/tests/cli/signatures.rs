@@ -43,3 +43,15 @@ async fn signed_urls_go_through_both() {
     assert!(ran.code == 1 && ran.stdout.contains("https"), "{ran:?}");
     assert!(verify("twilio", &signed.stdout, BODY, &[]).await.stderr.contains("--url"));
 }
+
+#[tokio::test]
+async fn another_senders_option_is_refused_but_its_variable_is_not() {
+    for provider in ["stripe", "notion"] {
+        let ran = sign(provider, &["--endpoint-id", "ep_1"]).await;
+        assert!(ran.code == 1 && ran.stderr.contains("takes no --endpoint-id"), "{ran:?}");
+    }
+    let body = file(BODY);
+    let mut command = cli(&["sign", "stripe", "--body", body.to_str().unwrap()]);
+    command.env("WEBHOOK_VERIFY_TOKEN", "for-meta");
+    assert_eq!(run(command).await.code, 0);
+}
