@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use reqwest::Client;
+use tokio::sync::watch;
 use tower_webhook::internal::{Causes, Throttle};
 use tower_webhook::{BoxError, Event};
 use tower_webhook_inbox::Retry;
@@ -18,10 +19,12 @@ pub(super) struct Forwarder {
     pub(super) reachability: Reachability,
     client: Client,
     failure_log: Throttle,
+    /// Closed when a shutdown can wait no longer.
+    patience: watch::Receiver<()>,
 }
 
 impl Forwarder {
-    pub(super) fn new(destination: Destination) -> Result<Self> {
+    pub(super) fn new(destination: Destination, patience: watch::Receiver<()>) -> Result<Self> {
         // A proxy would see unsigned events that were meant for this machine alone.
         let client = send::client(destination.url.as_str())
             .no_proxy()
@@ -29,10 +32,20 @@ impl Forwarder {
             .timeout(destination.timeout)
             .build()?;
         let reachability = Reachability::new(&destination.name);
-        Ok(Self { destination, reachability, client, failure_log: Throttle::default() })
+        Ok(Self { destination, reachability, client, failure_log: Throttle::default(), patience })
     }
 
     pub(super) async fn forward(&self, event: &Event, attempt: u32) -> Result<(), BoxError> {
+        let mut patience = self.patience.clone();
+        tokio::select! {
+            biased;
+            result = self.post(event, attempt) => result,
+            // The event goes back, and uses no attempt.
+            _ = patience.changed() => Err(Retry::snooze(Duration::ZERO).into()),
+        }
+    }
+
+    async fn post(&self, event: &Event, attempt: u32) -> Result<(), BoxError> {
         let request = request::build(&self.destination, event, attempt)?;
         let reply = match self.client.execute(request).await.map_err(reqwest::Error::without_url) {
             Ok(reply) => reply,

@@ -31,6 +31,8 @@ use crate::server;
 
 /// For requests in progress, in both directions. Kubernetes kills a process after 30 s.
 const SHUTDOWN_DEADLINE: Duration = Duration::from_secs(25);
+/// For requests to apps. It leaves time to hand back the events of those that take longer.
+const FORWARDING_GRACE: Duration = Duration::from_secs(22);
 
 /// `listen --forward`: one endpoint on every path.
 pub(crate) struct Listen<'a> {
@@ -65,7 +67,7 @@ async fn run_until_stopped(
 ) -> Result<ExitCode> {
     let tend = tend(&mut forwarders);
     let (_, server) = server::serve_until(listener, app, SHUTDOWN_DEADLINE, tend).await?;
-    forwarders.stop(SHUTDOWN_DEADLINE).await;
+    forwarders.stop(FORWARDING_GRACE, SHUTDOWN_DEADLINE).await;
     server.await?;
     Ok(ExitCode::SUCCESS)
 }
