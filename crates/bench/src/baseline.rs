@@ -1,12 +1,10 @@
 //! What a careful user would write instead: a pool of 16, prepared statements, and lz4.
 
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::post;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
 use http::{HeaderMap, StatusCode};
@@ -48,31 +46,25 @@ pub(crate) async fn insert(pool: Pool, id: String, body: Bytes) {
     execute(&pool, sql, &[&id, &str::from_utf8(&body).unwrap()]).await;
 }
 
-/// Svix's scheme by hand, on the HMAC crate that we use.
+/// GitHub's scheme by hand, on the HMAC crate that we use.
 pub(crate) struct Signature(Hmac<Sha256>);
 
 impl Signature {
     pub(crate) fn new(secret: &str) -> Self {
-        let key = BASE64_STANDARD.decode(secret.strip_prefix("whsec_").unwrap()).unwrap();
-        Self(Hmac::new_from_slice(&key).unwrap())
+        Self(Hmac::new_from_slice(secret.as_bytes()).unwrap())
     }
 
-    pub(crate) fn sign(&self, id: &str, time: &str, body: &[u8]) -> String {
-        format!("v1,{}", BASE64_STANDARD.encode(self.mac(id, time, body).finalize().into_bytes()))
+    pub(crate) fn sign(&self, body: &[u8]) -> String {
+        let tag = self.0.clone().chain_update(body).finalize().into_bytes();
+        format!("sha256={}", const_hex::encode(tag))
     }
 
     /// Gives the id of an authentic event.
     pub(crate) fn verify(&self, headers: &HeaderMap, body: &[u8]) -> Option<String> {
         let header = |name| headers.get(name)?.to_str().ok();
-        let (id, time) = (header("svix-id")?, header("svix-timestamp")?);
-        let age = UNIX_EPOCH.elapsed().unwrap().as_secs().abs_diff(time.parse().ok()?);
-        let tag = BASE64_STANDARD.decode(header("svix-signature")?.strip_prefix("v1,")?).ok()?;
-        (age <= 300 && self.mac(id, time, body).verify_slice(&tag).is_ok()).then(|| id.into())
-    }
-
-    fn mac(&self, id: &str, time: &str, body: &[u8]) -> Hmac<Sha256> {
-        let parts = [id.as_bytes(), b".", time.as_bytes(), b".", body];
-        parts.into_iter().fold(self.0.clone(), Mac::chain_update)
+        let tag = const_hex::decode(header("x-hub-signature-256")?.strip_prefix("sha256=")?).ok()?;
+        self.0.clone().chain_update(body).verify_slice(&tag).ok()?;
+        header("x-github-delivery").map(String::from)
     }
 }
 

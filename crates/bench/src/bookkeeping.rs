@@ -74,7 +74,7 @@ impl Work {
 }
 
 async fn receive<B: Backend>(inbox: &Inbox<B>, bodies: &Bodies, counts: bool) -> Sample {
-    let layer = WebhookLayer::svix(SECRET);
+    let layer = WebhookLayer::github(SECRET);
     let receiver = match counts {
         true => inbox.receiver(NAME, layer),
         false => Receiver::new(NAME, layer, Uncounted(inbox.clone())),

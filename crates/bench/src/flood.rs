@@ -1,4 +1,4 @@
-//! Plays Svix over many connections, with as little work as it can, since it shares our cores.
+//! Plays GitHub over many connections, with as little work as it can, since it shares our cores.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
@@ -36,19 +36,21 @@ impl Flood {
     }
 
     pub(crate) async fn send(self, address: SocketAddr) -> (Sample, i64) {
-        let (secret, status) = if self.is_forged { ("whsec_Zm9yZ2Vk", 401) } else { (SECRET, 200) };
-        let (bodies, signature) = (self.bodies.load(), Signature::new(secret));
+        let (secret, status) = if self.is_forged { ("forged", 401) } else { (SECRET, 200) };
+        let signer = Signature::new(secret);
+        let signed = |body: &Bytes| (body.clone(), signer.sign(body));
+        let bodies: Vec<_> = self.bodies.load().iter().map(signed).collect();
         let idle = Arc::new(Mutex::new(Vec::new()));
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs().to_string();
         load::run(self.connections, move |n| {
             let n = n % self.distinct_events;
-            let (id, body, idle) = (event_id(n), bodies.get(n), idle.clone());
+            let (body, signature) = &bodies[n as usize % bodies.len()];
+            let (body, idle) = (body.clone(), idle.clone());
             let head = format!(
                 "POST {} HTTP/1.1\r\nhost: {address}\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\
-                 svix-id: {id}\r\nsvix-timestamp: {now}\r\nsvix-signature: {}\r\n\r\n",
+                 x-github-delivery: {}\r\nx-github-event: push\r\nx-hub-signature-256: {signature}\r\n\r\n",
                 self.path,
                 body.len(),
-                signature.sign(&id, &now, &body)
+                event_id(n),
             );
             async move {
                 let kept = idle.lock().unwrap().pop();

@@ -12,7 +12,7 @@ use test_support::{HttpClient, Process, eventually, free_port};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tower_webhook::{Signer, Svix};
+use tower_webhook::{Signer, GitHub};
 
 use crate::bodies::{Bodies, event_id};
 use crate::flood::Flood;
@@ -72,7 +72,7 @@ async fn throughput(bench: &Bench, hop: Hop, bodies: &Bodies) -> Sample {
 
 async fn latency(bench: &Bench, hop: Hop, bodies: &Bodies) -> Sample {
     let mut route = Route::start(bench, hop).await;
-    let (client, signer) = (HttpClient::new(), Signer::new(Svix, SECRET).unwrap());
+    let (client, signer) = (HttpClient::new(), Signer::new(GitHub, SECRET).unwrap());
     let mut times = Vec::new();
     for n in 0..IDLE_EVENTS {
         tokio::time::sleep(Duration::from_millis(10)).await;
@@ -194,7 +194,7 @@ fn gateway_settings(app: SocketAddr) -> String {
     format!(
         "[endpoints.bench]
         path = '{PATH}'
-        sender = 'svix'
+        sender = 'github'
         secret_env = 'WEBHOOK_SECRET'
         forward.url = '{app}'"
     )

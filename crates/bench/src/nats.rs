@@ -52,7 +52,7 @@ pub(crate) async fn http(bench: &Bench) {
 }
 
 fn app(inbox: &Inbox) -> Router {
-    Router::new().route("/", post_service(inbox.receiver(NAME, WebhookLayer::svix(SECRET))))
+    Router::new().route("/", post_service(inbox.receiver(NAME, WebhookLayer::github(SECRET))))
 }
 
 async fn by_hand(cluster: &Nats, has_keys: bool) -> Router {

@@ -42,7 +42,7 @@ impl Receiver {
     /// Also gives the rows that there must then be for each event.
     async fn app(self, database: &TestDatabase, url: &str) -> (Router, &'static str) {
         baseline::create_tables(database).await;
-        let (layer, pool) = (WebhookLayer::svix(SECRET).body_limit(25 << 20), pool(url).unwrap());
+        let (layer, pool) = (WebhookLayer::github(SECRET), pool(url).unwrap());
         match self {
             Self::Inbox => {
                 let receiver = Inbox::connect(url).await.unwrap().receiver(NAME, layer);

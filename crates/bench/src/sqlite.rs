@@ -70,7 +70,7 @@ pub(crate) async fn http(bench: &Bench) {
             let file = Scratch::new();
             let (app, table) = if to_us {
                 let inbox = Inbox::connect(&file.path).await.unwrap();
-                let receiver = inbox.receiver(NAME, WebhookLayer::svix(SECRET));
+                let receiver = inbox.receiver(NAME, WebhookLayer::github(SECRET));
                 (Router::new().route("/", post_service(receiver)), "tower_webhook_events")
             } else {
                 (peers::one_insert_each(file.connect()), "events")
