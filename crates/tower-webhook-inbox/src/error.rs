@@ -46,6 +46,13 @@ impl Error {
         Self(Arc::new(Details { message, kind, code: None, source: None }))
     }
 
+    /// The same error, as one that is [permanent](Self::permanent).
+    #[must_use]
+    pub fn into_permanent(mut self) -> Self {
+        Arc::make_mut(&mut self.0).kind = Kind::Permanent;
+        self
+    }
+
     /// Sets [`source`](StdError::source). It may be logged, so it must quote no password or payload.
     #[must_use]
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {

@@ -239,18 +239,18 @@ BEGIN
     );
 END $$;
 
--- Gives the tokens under which a handler may now start. What earlier runs queued under them is dropped.
-CREATE OR REPLACE FUNCTION webhook.start(_numbers bigint[], _tokens bigint[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
+-- Gives new tokens to the events that may now start, and lists those events. Under its old token, an
+-- earlier run can no longer commit. The second condition makes the call safe to repeat.
+CREATE OR REPLACE FUNCTION webhook.start(_numbers bigint[], _tokens bigint[], _nonce bigint) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     _started bigint[];
 BEGIN
     WITH started AS (
-        UPDATE webhook.queue SET is_started = true
-        WHERE number = ANY (_numbers) AND token = ANY (_tokens) AND state || '' = 'running' AND NOT is_done
-        RETURNING token
+        UPDATE webhook.queue SET is_started = true, token = _nonce # number
+        WHERE number = ANY (_numbers) AND (token = ANY (_tokens) OR token = _nonce # number)
+            AND state || '' = 'running' AND NOT is_done
+        RETURNING number
     )
-    SELECT coalesce(array_agg(token), '{}') INTO _started FROM started;
-    DELETE FROM webhook.follow_ups WHERE follows = ANY (_numbers) AND token = ANY (_started);
+    SELECT coalesce(array_agg(number), '{}') INTO _started FROM started;
     RETURN _started;
 END $$;
-

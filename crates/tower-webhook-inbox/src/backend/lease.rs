@@ -1,8 +1,10 @@
 //! What passes between a worker and its back end.
 
+use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, SystemTime};
 
 use tower_webhook::Event;
+use tower_webhook::store::Token;
 
 /// One worker's hold on one job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -11,6 +13,14 @@ pub struct Lease {
     pub number: i64,
     /// Tells this lease from all others.
     pub token: i64,
+}
+
+impl Lease {
+    /// A new random number. XORed with jobs' numbers, it gives tokens that no other lease has.
+    pub fn nonce() -> i64 {
+        // Hashed, since one process generates consecutive values.
+        RandomState::new().hash_one(Token::generate()) as i64
+    }
 }
 
 /// What a worker has room for.
@@ -24,7 +34,7 @@ pub struct LeaseRequest<'a> {
     pub bytes: usize,
     /// For how long.
     pub duration: Duration,
-    /// A new random number. Each lease's token is this XOR the job's number.
+    /// A new [nonce](Lease::nonce). Each lease's token is this XOR the job's number.
     pub nonce: i64,
     /// What all workers together must keep to.
     pub limits: Limits,
@@ -65,7 +75,7 @@ pub struct Leases {
 }
 
 /// A job that was just leased.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Leased {
     /// The hold on it.
     pub lease: Lease,

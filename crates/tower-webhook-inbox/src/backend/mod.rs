@@ -107,8 +107,11 @@ pub trait Backend: Records + Sized {
         duration: Duration,
     ) -> impl Future<Output = Result<Vec<Lease>, Error>> + Send;
 
-    /// Notes that a handler is about to run under these leases, and forgets the follow-ups of earlier
-    /// runs under them. Gives those that still hold a job which is not done.
+    /// Notes that a handler is about to run under these leases. For each that still holds a job which
+    /// is not done, gives the lease that holds it from now on.
+    ///
+    /// An earlier run's commit may still be on its way. It must either fail, or store that run's
+    /// follow-ups and no others. A new token sees to that.
     ///
     /// A worker calls it only for jobs that have lost a lease before, and for parts of a failed batch.
     fn start(&self, leases: &[Lease]) -> impl Future<Output = Result<Vec<Lease>, Error>> + Send;
@@ -175,6 +178,8 @@ pub trait Attempt: Send + Sync + 'static {
 
     /// The handler succeeded. Commits what is still open together with "done", which must fail unless
     /// each lease holds its job. Says whether the jobs are marked done, or only settling will do that.
+    ///
+    /// Only a [permanent](Error::permanent) error uses an attempt. After any other the jobs are put off.
     fn commit(self) -> impl Future<Output = Result<bool, Error>> + Send;
 
     /// The handler failed.

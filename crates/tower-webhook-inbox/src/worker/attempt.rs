@@ -150,9 +150,8 @@ async fn end<B: Backend>(
             let is_ours = Instant::now() < endpoint.ours_until(jobs);
             match work.attempt.commit().await {
                 Ok(is_committed) => return Verdict::Done { is_committed },
-                // Unanswered, it may yet succeed. Running the batch's halves would drop its follow-ups.
-                Err(error) if jobs.len() > 1 && error.code().is_none() && !error.is_permanent() => {
-                    telemetry::log_outage(endpoint, &error, "put off a batch");
+                Err(error) if !error.is_permanent() => {
+                    telemetry::log_outage(endpoint, &error, "put off a job");
                     return Verdict::Snoozed(PAUSE_WHEN_STARVED);
                 }
                 Err(_) if !is_ours => Failure::new(LEASE_LOST),

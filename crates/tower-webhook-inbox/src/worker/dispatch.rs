@@ -1,6 +1,5 @@
 //! One endpoint's loop: leases as much as its handlers will start soon, and settles what has ended.
 
-use std::hash::{BuildHasher, RandomState};
 use std::mem;
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
@@ -12,14 +11,13 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
-use tower_webhook::store::Token;
 
 use super::endpoint::{Endpoint, Held, Phase};
 use super::line::Line;
 use super::runner::Runner;
 use super::settle::{Ended, settle};
 use super::{Tally, telemetry};
-use crate::backend::{Backend, LeaseRequest, Leases};
+use crate::backend::{Backend, Lease, LeaseRequest, Leases};
 use crate::{Error, lock};
 
 const LARGEST_LEASE: usize = 512;
@@ -251,8 +249,7 @@ async fn lease<B: Backend>(
         jobs,
         bytes,
         duration: settings.lease,
-        // Hashed, since the tokens of one process are consecutive and these are combined with numbers.
-        nonce: RandomState::new().hash_one(Token::generate()) as i64,
+        nonce: Lease::nonce(),
         limits: settings.limits,
         is_thorough: worker.runs_until_idle,
     };

@@ -1,5 +1,6 @@
 //! A task that runs jobs from the line, one call of the handler at a time, until the line is empty.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -63,38 +64,49 @@ impl<B: Backend> Runner<B> {
 
     /// Halves a batch that fails, so that one bad event fails alone.
     async fn run_in_parts(&self, jobs: Vec<Held>, pass: &Pass) {
-        let mut must_announce = jobs[0].job.crashes > 0;
-        let mut parts = vec![jobs];
-        while let Some(mut part) = parts.pop() {
-            if must_announce {
-                part = Box::pin(self.announce_start(part)).await;
+        // Each part comes with how its jobs last ended, if they are to be announced.
+        let has_crashed = jobs[0].job.crashes > 0;
+        let mut parts = vec![(jobs, has_crashed.then(|| Verdict::HandedBack.into()))];
+        while let Some((mut part, before)) = parts.pop() {
+            if let Some(before) = before {
+                part = Box::pin(self.announce_start(part, before)).await;
             }
             if part.is_empty() {
                 continue;
             }
             let attempted = attempt::run(&self.endpoint, &part).await;
             if matches!(attempted.verdict, Verdict::Failed(_)) && part.len() > 1 {
-                parts.extend([part.split_off(part.len() / 2), part]);
-                must_announce = true;
+                let halves = [part.split_off(part.len() / 2), part];
+                parts.extend(halves.map(|half| (half, Some(attempted.clone()))));
             } else {
                 self.report(part, attempted, Some(pass));
             }
         }
     }
 
-    /// Keeps the jobs that are still to be done. From here on, a crash counts against them.
-    async fn announce_start(&self, jobs: Vec<Held>) -> Vec<Held> {
+    /// Keeps the jobs that are still to be done, and from here on a crash counts against them. The
+    /// others end as they did `before`, so that one which was committed keeps its error.
+    async fn announce_start(&self, jobs: Vec<Held>, before: Attempted) -> Vec<Held> {
         let leases: Vec<_> = jobs.iter().map(|held| held.job.lease).collect();
-        let started = self.endpoint.worker.backend().start(&leases).await;
-        let (started, verdict) = match started {
-            Ok(started) => (started, Verdict::HandedBack),
+        let ours_until = self.endpoint.ours_until(&jobs);
+        let started: HashMap<_, _> = match self.endpoint.worker.backend().start(&leases).await {
+            Ok(started) => started.into_iter().map(|lease| (lease.number, lease)).collect(),
             Err(error) => {
                 telemetry::log_outage(&self.endpoint, &error, "put off a job");
-                (Vec::new(), Verdict::Snoozed(LONGEST_WAIT))
+                self.report(jobs, Verdict::Snoozed(LONGEST_WAIT).into(), None);
+                return Vec::new();
             }
         };
-        let (kept, gone) = jobs.into_iter().partition(|held| started.contains(&held.job.lease));
-        self.report(gone, verdict.into(), None);
+        let (mut kept, gone): (Vec<_>, _) =
+            jobs.into_iter().partition(|held| started.contains_key(&held.job.lease.number));
+        self.report(gone, before, None);
+        let mut renewed = lock(&self.endpoint.leases);
+        for Held { job, .. } in &mut kept {
+            // A renewal that came just after the start has taken the old lease for lost.
+            let until = renewed.remove(&job.lease).map_or(ours_until, |time| time.max(ours_until));
+            Arc::make_mut(job).lease = started[&job.lease.number];
+            renewed.insert(job.lease, until);
+        }
         kept
     }
 

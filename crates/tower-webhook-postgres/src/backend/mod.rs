@@ -46,26 +46,16 @@ impl Postgres {
         })
     }
 
-    /// Calls a routine that takes numbers, tokens and perhaps a time, and gives some of the tokens.
-    async fn sift(
-        &self,
-        sql: &str,
-        leases: &[Lease],
-        time: Duration,
-        may_repeat: bool,
-    ) -> Result<Vec<Lease>, Error> {
+    /// Calls a routine that takes numbers, tokens and one more value, and gives a list.
+    async fn call_for(&self, sql: &str, leases: &[Lease], value: i64) -> Result<Vec<i64>, Error> {
         let (numbers, tokens): (Vec<_>, Vec<_>) =
             leases.iter().map(|lease| (lease.number, lease.token)).unzip();
-        let time = millis(time);
         let parameters = [
             (&numbers as _, Type::INT8_ARRAY),
             (&tokens as _, Type::INT8_ARRAY),
-            (&time as _, Type::INT8),
+            (&value as _, Type::INT8),
         ];
-        let call = self.database.call(sql, &parameters);
-        let kept: Vec<i64> = if may_repeat { call } else { call.once() }.value().await?;
-        let kept: HashSet<_> = kept.into_iter().collect();
-        Ok(leases.iter().filter(|lease| kept.contains(&lease.token)).copied().collect())
+        self.database.call(sql, &parameters).value().await
     }
 }
 
@@ -95,12 +85,15 @@ impl Backend for Postgres {
     }
 
     async fn renew(&self, leases: &[Lease], duration: Duration) -> Result<Vec<Lease>, Error> {
-        self.sift("SELECT webhook.renew($1, $2, $3)", leases, duration, true).await
+        let kept = self.call_for("SELECT webhook.renew($1, $2, $3)", leases, millis(duration));
+        let kept: HashSet<_> = kept.await?.into_iter().collect();
+        Ok(leases.iter().filter(|lease| kept.contains(&lease.token)).copied().collect())
     }
 
     async fn start(&self, leases: &[Lease]) -> Result<Vec<Lease>, Error> {
-        // If it were repeated, the first copy could arrive late and drop the new run's follow-ups.
-        self.sift("SELECT webhook.start($1, $2)", leases, Duration::ZERO, false).await
+        let nonce = Lease::nonce();
+        let started = self.call_for("SELECT webhook.start($1, $2, $3)", leases, nonce).await?;
+        Ok(started.into_iter().map(|number| Lease { number, token: nonce ^ number }).collect())
     }
 
     fn attempt(

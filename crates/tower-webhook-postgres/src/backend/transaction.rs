@@ -142,10 +142,7 @@ impl Transaction {
             (Err(error), _) if error.code().is_some() => self.roll_back().await,
             (Err(_), _) => {}
         }
-        committed.map_err(|error| match has_code(&error, &SqlState::IN_FAILED_SQL_TRANSACTION) {
-            true => Error::permanent("the handler ignored an SQL error"),
-            false => error,
-        })
+        committed.map_err(blame_handler)
     }
 
     pub(super) async fn roll_back(self) {
@@ -161,6 +158,15 @@ impl Transaction {
     async fn send(&self, sql: &str) -> Result<(), Error> {
         with_deadline(async { self.batch_execute(sql).await.map_err(convert) }).await
     }
+}
+
+/// A handler's own statements can cause any error of its commit, even a silence. So each uses an
+/// attempt, or the job could run for ever.
+fn blame_handler(error: Error) -> Error {
+    if has_code(&error, &SqlState::IN_FAILED_SQL_TRANSACTION) {
+        return Error::permanent("the handler ignored an SQL error");
+    }
+    error.into_permanent()
 }
 
 pub(super) async fn roll_back(client: Connection) {

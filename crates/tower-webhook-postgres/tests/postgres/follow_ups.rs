@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use test_support::{NetworkFault, Postgres, Proxy, eventually, eventually_within};
+use test_support::{Postgres, eventually, eventually_within};
 use tower_webhook_postgres::operator::{Filter, Status};
 use tower_webhook_postgres::{Batch, Inbox};
 
-use crate::{Gate, HOUR, NAME, Running, enqueue, event, inbox};
+use crate::{Gate, HOUR, NAME, Running, enqueue, entry, event, inbox};
 
 async fn until_queued(inbox: &Inbox, follow_ups: u64) {
     let (done, queued) = (Filter::new().status(Status::Done), Filter::new().name("email"));
@@ -38,35 +38,41 @@ async fn a_crash_between_a_follow_up_and_its_jobs_end_loses_nothing() {
     until_queued(&inbox, 1).await;
 }
 
+/// The batch gives up on a commit of its own, which goes through only while its halves run.
 #[tokio::test]
-async fn a_batch_whose_commit_goes_unanswered_is_not_split() {
-    let postgres = Postgres::start(&[]);
-    let proxy = Arc::new(Proxy::start(postgres.port()));
-    let url = format!("postgres://postgres@{}/postgres", proxy.address());
-    let inbox = Inbox::connect(&url).await.unwrap();
-    enqueue(&inbox, (0..4).map(event)).await;
-    let sizes = Arc::new(Mutex::new(Vec::new()));
-    let seen = sizes.clone();
+async fn a_late_commit_of_a_split_batch_loses_no_follow_up() {
+    let (database, inbox) = inbox().await;
+    enqueue(&inbox, (0..2).map(event)).await;
+    let (receipts, gate) = (Arc::new(Mutex::new(Vec::new())), Gate::closed());
+    let (kept, halves) = (receipts.clone(), gate.clone());
     let handler = move |batch: Batch| {
-        let (proxy, seen) = (proxy.clone(), seen.clone());
+        let (kept, halves) = (kept.clone(), halves.clone());
         async move {
+            if batch.len() == 1 {
+                halves.pass(batch[0].id()).await;
+            }
             for job in &batch {
                 job.enqueue("email", &event(job.id())).await?;
             }
-            batch.transaction().await?;
-            let mut seen = seen.lock().unwrap();
-            if seen.is_empty() {
-                // Its connection carries nothing more, and new ones work.
-                proxy.inject(NetworkFault::BlackHole);
-                proxy.heal();
+            if batch.len() == 1 {
+                return Ok(());
             }
-            seen.push(batch.len());
-            Ok(())
+            kept.lock().unwrap().extend(batch.iter().map(|job| job.receipt().to_owned()));
+            Err("the commit timed out".into())
         }
     };
-    let _worker = Running::start(inbox.worker().handle_batch(NAME, 4, handler).lease(HOUR));
-    until_queued(&Inbox::connect(&postgres.url()).await.unwrap(), 4).await;
-    assert_eq!(*sizes.lock().unwrap(), [4, 4]);
+    let _worker = Running::start(inbox.worker().handle_batch(NAME, 2, handler).lease(HOUR));
+    gate.until_seen(1).await;
+
+    let (receipts, client) = (receipts.lock().unwrap().clone(), database.connect().await);
+    let complete = async |receipt| client.execute("SELECT webhook.complete($1)", &[receipt]).await;
+    let started_again = complete(&receipts[0]).await.unwrap_err();
+    assert_eq!(started_again.code().unwrap().code(), "WH001");
+    complete(&receipts[1]).await.unwrap();
+    gate.open();
+    until_queued(&inbox, 2).await;
+    assert_eq!(gate.seen(), ["0"]);
+    assert_eq!(entry(&inbox, "1").await.last_error.as_deref(), Some("the commit timed out"));
 }
 
 #[tokio::test]

@@ -47,9 +47,9 @@ pub(super) async fn none_is_left_of_an_attempt_that_did_not_succeed<S: Storage>(
     drop(rig.follow(&job, "crashed").await);
     rig.recover(1).await;
 
-    let job = rig.next().await;
+    let mut job = rig.next().await;
     rig.follow(&job, "part of a failed batch").await.roll_back().await;
-    assert_eq!(rig.backend.start(&[job.lease]).await.unwrap(), [job.lease]);
+    job.lease = rig.backend.start(&[job.lease]).await.unwrap()[0];
     assert!(rig.succeed(&job, rig.follow(&job, "kept").await).await);
     assert_eq!(rig.finish_in_turn(OTHER).await, ["kept"]);
     assert_eq!(rig.offer(OTHER, &[event("rolled back")]).await, [Enqueued::Stored]);

@@ -25,10 +25,11 @@ pub(super) async fn only_leases_that_ran_out_are_taken_back<S: Storage>(rig: &Ri
 pub(super) async fn a_former_holder_changes_nothing<S: Storage>(rig: &Rig<S>) {
     rig.put([event(1)]).await;
     let former = rig.lose_next().await;
-    let holder = rig.next().await;
+    let mut holder = rig.next().await;
+    assert_eq!(rig.backend.start(&[former.lease]).await.unwrap(), []);
+    holder.lease = rig.backend.start(&[holder.lease]).await.unwrap()[0];
     let both = [former.lease, holder.lease];
     assert_eq!(rig.backend.renew(&both, LONG).await.unwrap(), [holder.lease]);
-    assert_eq!(rig.backend.start(&both).await.unwrap(), [holder.lease]);
     let before = rig.entry("1").await;
     for outcome in [
         Outcome::Done,
@@ -69,7 +70,7 @@ pub(super) async fn only_a_job_that_started_is_blamed<S: Storage>(rig: &Rig<S>) 
     for crashes in 1..MOST_CRASHES {
         let job = rig.next_for(NAME, SHORT).await;
         assert_eq!((job.crashes, job.failures), (crashes, 0));
-        assert_eq!(rig.backend.start(&[job.lease]).await.unwrap(), [job.lease]);
+        assert_eq!(rig.backend.start(&[job.lease]).await.unwrap().len(), 1);
         rig.recover(1).await;
         assert_eq!(rig.entry("1").await.last_error.as_deref(), Some(CRASH_ERROR));
         if crashes == 1 {
