@@ -40,7 +40,7 @@ async fn first_run(file: &Path) -> Result<Vec<Step>, BoxError> {
 
     // This handler hangs, and the app is stopped under it.
     let (started, mut starts) = mpsc::unbounded_channel();
-    let worker = inbox.worker().drain_timeout(std::time::Duration::from_millis(1));
+    let worker = inbox.worker().shutdown_timeout(std::time::Duration::from_millis(1));
     let hang = move |_| {
         let _ = started.send(());
         pending()

@@ -9,7 +9,7 @@ use http::Request;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tower_webhook::{Sender, Signer, Verifier};
-use tower_webhook_pki::{Options, TestKey};
+use tower_webhook_pki::{PkiOptions, TestKey};
 
 /// Senders that publish no verifier on npm.
 const WITHOUT_SDK: [&str; 6] =
@@ -79,7 +79,7 @@ fn now() -> SystemTime {
 }
 
 fn sender(name: &str, key: &TestKey) -> Sender {
-    let mut options = Options::default();
+    let mut options = PkiOptions::default();
     options.public_url = Some(URL.into());
     options.app_id = ["apple-app-store", "livekit"].contains(&name).then(|| APP.into());
     options.test_key =

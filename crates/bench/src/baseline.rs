@@ -62,7 +62,8 @@ impl Signature {
     /// Gives the id of an authentic event.
     pub(crate) fn verify(&self, headers: &HeaderMap, body: &[u8]) -> Option<String> {
         let header = |name| headers.get(name)?.to_str().ok();
-        let tag = const_hex::decode(header("x-hub-signature-256")?.strip_prefix("sha256=")?).ok()?;
+        let tag =
+            const_hex::decode(header("x-hub-signature-256")?.strip_prefix("sha256=")?).ok()?;
         self.0.clone().chain_update(body).verify_slice(&tag).ok()?;
         header("x-github-delivery").map(String::from)
     }

@@ -12,7 +12,7 @@ use test_support::{HttpClient, Process, eventually, free_port};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tower_webhook::{Signer, GitHub};
+use tower_webhook::{GitHub, Signer};
 
 use crate::bodies::{Bodies, event_id};
 use crate::flood::Flood;

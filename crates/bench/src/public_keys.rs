@@ -12,7 +12,7 @@ use bytes::Bytes;
 use http::Request;
 use serde_json::json;
 use tower_webhook::{Signer, Verifier};
-use tower_webhook_pki::{Options, TestKey};
+use tower_webhook_pki::{PkiOptions, TestKey};
 
 use crate::Bench;
 use crate::bodies::filler;
@@ -76,7 +76,7 @@ fn prepare(name: &str, key: &TestKey, bytes: usize) -> (Verifier, Request<Bytes>
         }
         _ => (SECRET, format!(r#"{{"id":"1","resource":{object}}}"#)),
     };
-    let mut options = Options::default();
+    let mut options = PkiOptions::default();
     options.public_url = Some("https://example.com/".into());
     options.app_id = match name {
         "apple-app-store" => Some("1".into()),

@@ -60,8 +60,8 @@ pub(crate) async fn offer(
         async { Ok(()) }
     });
     let worker = tokio::spawn(worker.run(std::future::pending::<()>()));
-    let receiver =
-        inbox.receiver(NAME, WebhookLayer::svix(SECRET).retention(Duration::from_secs(60)));
+    let layer = WebhookLayer::svix(SECRET).tolerance(Duration::from_secs(30));
+    let receiver = inbox.receiver(NAME, layer.retention(Duration::from_secs(60)));
     let poster = Poster::new(
         serve(Router::new().route("/", post_service(receiver))).await,
         SECRET,

@@ -11,7 +11,7 @@ use clap::builder::PossibleValuesParser;
 use tower_webhook::internal::Throttle;
 use tower_webhook::provider::{Notion, SenderOptions};
 use tower_webhook::{Secret, Sender};
-use tower_webhook_pki::Options;
+use tower_webhook_pki::PkiOptions;
 
 use crate::output;
 use crate::public_keys::{KeyArgs, with_flags};
@@ -72,7 +72,7 @@ pub(crate) fn named_sender(
 pub(crate) fn built_in_sender(
     name: &str,
     mut options: SenderOptions,
-    mut key_options: Options,
+    mut key_options: PkiOptions,
     url_advice: &str,
 ) -> Result<Sender> {
     if !sender_names().any(|known| known == name) {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use clap::Args;
 use tower_webhook::Secret;
-use tower_webhook_pki::{Options, TestKey};
+use tower_webhook_pki::{PkiOptions, TestKey};
 
 use crate::arguments::SecretArgs;
 
@@ -32,8 +32,8 @@ pub(crate) struct KeyArgs {
 }
 
 impl KeyArgs {
-    pub(crate) fn options(&self) -> Result<Options> {
-        let mut options = Options::default();
+    pub(crate) fn options(&self) -> Result<PkiOptions> {
+        let mut options = PkiOptions::default();
         (options.audience, options.app_id) = (self.audience.clone(), self.app_id.clone());
         options.sandbox = self.sandbox;
         if let Some(path) = &self.test_key {

@@ -5,10 +5,11 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt, Shared};
+use tower_webhook::internal::lock;
 
 use crate::problem::Problem;
 
@@ -43,6 +44,6 @@ impl Once {
     }
 
     fn changes(&self) -> MutexGuard<'_, HashMap<String, Change>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

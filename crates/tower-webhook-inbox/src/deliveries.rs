@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use tower_webhook::Outcome;
+use tower_webhook::internal::lock;
 
-use crate::lock;
 use crate::operator::Deliveries;
 
 type Counts = HashMap<(Outcome, Option<&'static str>), u64>;

@@ -129,8 +129,8 @@ impl<B: Backend> Write<B> for NewEvent {
         backend.enqueue(events).await
     }
 
-    fn lone_callers(backend: &B) -> usize {
-        backend.lone_callers()
+    fn max_unbatched_writes(backend: &B) -> usize {
+        backend.max_unbatched_writes()
     }
 
     fn key(&self) -> Option<Key> {

@@ -26,8 +26,3 @@ pub use crate::inbox::Inbox;
 pub use crate::operator::Operator;
 pub use crate::routing::{Handler, Handlers};
 pub use crate::worker::{FailedAttempt, Job, Retry, Tally, Worker};
-
-/// Nothing here leaves its data half changed, so a panic elsewhere need not spread.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -90,14 +90,6 @@ impl Storage for File {
     async fn store(&self) -> Arc<dyn DedupeStore> {
         Arc::new(SqliteStore::connect(self.0.path().join("db")).await.unwrap())
     }
-
-    fn job(job: &Job<Broken>) -> &Job<Broken> {
-        job
-    }
-
-    fn jobs(batch: &Vec<Job<Broken>>) -> &[Job<Broken>] {
-        batch
-    }
 }
 
 struct Broken {
@@ -117,6 +109,10 @@ impl Backend for Broken {
     type Attempt = BrokenAttempt;
     type Job = Job<Self>;
     type Batch = Vec<Job<Self>>;
+
+    fn inner(job: &Job<Self>) -> &Job<Self> {
+        job
+    }
 
     async fn enqueue(&self, events: &[&NewEvent]) -> Result<Vec<Enqueued>, Error> {
         let answer = |answer| match answer {
@@ -179,14 +175,14 @@ impl Backend for Broken {
         let mut settlements: Vec<_> = settlements.iter().copied().cloned().collect();
         for Settlement { lease, outcome, .. } in &mut settlements {
             match (self.defect, &mut *outcome) {
-                (Some(RetriesAtOnce), Outcome::Failed { delay: Some(delay), .. }) => {
+                (Some(RetriesAtOnce), Disposition::Failed { delay: Some(delay), .. }) => {
                     *delay = Duration::ZERO;
                 }
-                (Some(CountsSnoozes), &mut Outcome::Snoozed(delay)) => {
-                    *outcome = Outcome::Failed { delay: Some(delay), error: String::new() };
+                (Some(CountsSnoozes), &mut Disposition::Snoozed(delay)) => {
+                    *outcome = Disposition::Failed { delay: Some(delay), error: String::new() };
                 }
-                (Some(HandsBackToTheEnd), Outcome::HandedBack) => {
-                    *outcome = Outcome::Snoozed(Duration::ZERO);
+                (Some(HandsBackToTheEnd), Disposition::HandedBack) => {
+                    *outcome = Disposition::Snoozed(Duration::ZERO);
                 }
                 (Some(FinishesForFormerHolders), _) => {
                     *lease = self.holders.lock().unwrap()[&lease.number];

@@ -1,16 +1,12 @@
-use std::ops::Deref;
 use std::sync::Arc;
 
-use tower_webhook::store::{Enqueued, Queue, StoreError, async_trait};
-use tower_webhook::{DedupeStore, Event};
-
 use crate::cluster::{Cluster, Purpose};
-use crate::{Error, JetStream, NatsStore, Operator};
+use crate::{Batch, Error, JetStream, Job, NatsStore};
 
 /// Events on JetStream: acknowledged at once, and worked on later.
 ///
 /// It dereferences to the [inbox of any back end](tower_webhook_inbox::Inbox), which has `receiver`,
-/// `worker` and `ready`, and through that to an [`Operator`]. Clones share one connection.
+/// `worker` and `ready`, and through that to an [`Operator`](crate::Operator). Clones share one connection.
 #[derive(Clone, Debug)]
 pub struct Inbox {
     inbox: tower_webhook_inbox::Inbox<JetStream>,
@@ -61,43 +57,6 @@ impl Inbox {
     pub fn store(&self) -> NatsStore {
         self.store.clone()
     }
-
-    /// Stores an event under this name. See [`tower_webhook_inbox::Inbox::enqueue`].
-    ///
-    /// # Errors
-    ///
-    /// As that method, or if the event has an ordering key.
-    // Without it, `Queue::enqueue` would be called wherever that trait is in scope.
-    pub async fn enqueue(&self, name: &str, event: &Event) -> Result<Enqueued, Error> {
-        self.inbox.enqueue(name, event).await
-    }
 }
 
-#[async_trait]
-impl Queue for Inbox {
-    async fn enqueue(&self, endpoint: &str, event: &Event) -> Result<Enqueued, StoreError> {
-        Queue::enqueue(&self.inbox, endpoint, event).await
-    }
-
-    fn store(&self) -> Option<Arc<dyn DedupeStore>> {
-        Queue::store(&self.inbox)
-    }
-
-    fn can_order(&self) -> bool {
-        self.inbox.can_order()
-    }
-}
-
-impl Deref for Inbox {
-    type Target = tower_webhook_inbox::Inbox<JetStream>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.inbox
-    }
-}
-
-impl From<Inbox> for Operator {
-    fn from(inbox: Inbox) -> Self {
-        inbox.inbox.into()
-    }
-}
+tower_webhook_inbox::impl_wrappers!(JetStream);

@@ -17,24 +17,18 @@ use crate::{Error, JetStream};
 ///
 /// Call [`Inbox::enqueue`](crate::Inbox::enqueue) instead, with an id that a second run would repeat.
 #[derive(Debug)]
-pub struct Job(tower_webhook_inbox::Job<JetStream>);
+pub struct Job(pub(crate) tower_webhook_inbox::Job<JetStream>);
 
 impl Job {
     /// Which attempt this is, counted from one.
     pub fn attempt(&self) -> u32 {
         self.0.attempt()
     }
-
-    /// For code that serves every back end.
-    #[doc(hidden)]
-    pub fn common(&self) -> &tower_webhook_inbox::Job<JetStream> {
-        &self.0
-    }
 }
 
 /// The jobs of one call of a batch handler. It dereferences to a slice.
 #[derive(Debug)]
-pub struct Batch(Vec<Job>);
+pub struct Batch(pub(crate) Vec<Job>);
 
 /// A run of a handler, which has nothing to commit.
 #[derive(Debug)]
@@ -65,34 +59,5 @@ impl Deref for Job {
 
     fn deref(&self) -> &Event {
         &self.0
-    }
-}
-
-impl AsRef<Event> for Job {
-    fn as_ref(&self) -> &Event {
-        self
-    }
-}
-
-impl From<Vec<Job>> for Batch {
-    fn from(jobs: Vec<Job>) -> Self {
-        Self(jobs)
-    }
-}
-
-impl Deref for Batch {
-    type Target = [Job];
-
-    fn deref(&self) -> &[Job] {
-        &self.0
-    }
-}
-
-impl<'a> IntoIterator for &'a Batch {
-    type Item = &'a Job;
-    type IntoIter = std::slice::Iter<'a, Job>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.iter()
     }
 }

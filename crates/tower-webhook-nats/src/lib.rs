@@ -47,11 +47,6 @@ pub use crate::store::NatsStore;
 /// Runs an [`Inbox`]'s events through handlers.
 pub type Worker = tower_webhook_inbox::Worker<JetStream>;
 
-/// Nothing here leaves its data half changed, so a panic elsewhere need not spread.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 /// Runs the calls at once. Each sends its first message before the next does.
 async fn all_of<F: Future>(calls: impl IntoIterator<Item = F>) -> Vec<F::Output> {
     tokio::task::unconstrained(futures_util::future::join_all(calls)).await

@@ -10,7 +10,7 @@ use crate::{
 /// What some senders need besides their secret, for [`named`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
-pub struct Options {
+pub struct PkiOptions {
     /// Takes the sandbox's events in place of real ones: PayPal, Apple and Plaid.
     pub sandbox: bool,
     /// The audience of a Pub/Sub subscription. The default is the public URL.
@@ -24,7 +24,7 @@ pub struct Options {
 }
 
 /// Each takes the options that it uses, so that any others can be refused.
-type Make = fn(&mut Options) -> Result<Sender, ConfigError>;
+type Make = fn(&mut PkiOptions) -> Result<Sender, ConfigError>;
 
 macro_rules! with_test_key {
     ($options:ident, $sender:expr) => {{
@@ -78,7 +78,7 @@ const SENDERS: &[(&str, Make)] = &[
 /// # Errors
 ///
 /// If the name is unknown, or an option is missing, is unusable, or means nothing to this sender.
-pub fn named(name: &str, options: &Options) -> Result<Sender, ConfigError> {
+pub fn named(name: &str, options: &PkiOptions) -> Result<Sender, ConfigError> {
     let (_, make) = SENDERS.iter().find(|(known, _)| *known == name).ok_or_else(|| {
         let known = names().collect::<Vec<_>>().join(", ");
         ConfigError::new(format!("{name:?} is not a provider; choose from {known}"))
@@ -96,6 +96,7 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 }
 
 /// What names you to this sender, if it takes that in place of a secret.
+#[doc(hidden)]
 pub fn account_kind(name: &str) -> Option<&'static str> {
     Some(match name {
         "apple-app-store" => "the app's bundle id",
@@ -108,12 +109,13 @@ pub fn account_kind(name: &str) -> Option<&'static str> {
     })
 }
 
-impl Options {
+impl PkiOptions {
     /// Refuses these options for a sender that takes none of them.
     ///
     /// # Errors
     ///
     /// If any is set, other than the public URL.
+    #[doc(hidden)]
     pub fn check_unused(&self, sender: &str) -> Result<(), ConfigError> {
         let given = [
             (self.sandbox, "sandbox"),
@@ -132,7 +134,7 @@ impl Options {
     }
 }
 
-fn apple(options: &mut Options) -> Result<AppleAppStore, ConfigError> {
+fn apple(options: &mut PkiOptions) -> Result<AppleAppStore, ConfigError> {
     // The sandbox's notifications have no app id, but one set of options should serve both.
     let app_id = options.app_id.take().and_then(|id| id.trim().parse().ok());
     if options.take_sandbox() {

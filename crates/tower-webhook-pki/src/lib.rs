@@ -26,7 +26,7 @@ mod refuse;
 mod sender;
 mod test_key;
 
-pub use crate::catalog::{Options, account_kind, named, names};
+pub use crate::catalog::{PkiOptions, account_kind, named, names};
 pub use crate::sender::apple::AppleAppStore;
 pub use crate::sender::aws_sns::AwsSns;
 pub use crate::sender::fal::Fal;

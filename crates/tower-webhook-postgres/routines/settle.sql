@@ -1,6 +1,6 @@
 -- How attempts end.
 
--- The history with one more entry. It keeps the last thirty.
+-- The history with one more entry. It keeps the last thirty, which is the inbox's LONGEST_HISTORY.
 CREATE OR REPLACE FUNCTION webhook.noted(history jsonb, what text, took integer, note text, at timestamptz = now())
 RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN jsonb_array_length(history) >= 30 THEN history - 0 ELSE coalesce(history, '[]') END

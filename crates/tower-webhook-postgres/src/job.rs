@@ -2,13 +2,12 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::OnceLock;
 
-use tower_webhook::Event;
 use tower_webhook_inbox::backend::{JobParts, Lease};
 
 use crate::{Error, Postgres, Transaction};
 
 /// One attempt at an event. It dereferences to what the jobs of all back ends have, such as
-/// [`enqueue`](tower_webhook_inbox::Job::enqueue), and from there to the [`Event`].
+/// [`enqueue`](tower_webhook_inbox::Job::enqueue), and from there to the [`Event`](tower_webhook::Event).
 ///
 /// It must not outlive its handler: moving it to a task that is not awaited fails the attempt.
 pub struct Job {
@@ -26,7 +25,7 @@ impl Job {
     ///
     /// If the database cannot be reached, which uses no attempt, or the handler has already returned.
     pub async fn transaction(&self) -> Result<&Transaction, Error> {
-        let attempt = self.job.running();
+        let attempt = self.job.current_attempt();
         self.job.check_running()?;
         let is_ordered = self.ordering_key().is_some();
         let begin = || Box::pin(self.job.wait_for_backend(attempt.begin(is_ordered)));
@@ -55,12 +54,6 @@ impl Deref for Job {
     }
 }
 
-impl AsRef<Event> for Job {
-    fn as_ref(&self) -> &Event {
-        self
-    }
-}
-
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.job.fmt(f)
@@ -70,7 +63,7 @@ impl fmt::Debug for Job {
 /// The jobs for one call of a [batch handler](tower_webhook_inbox::Worker::handle_batch). There is at
 /// least one.
 #[derive(Debug)]
-pub struct Batch(Vec<Job>);
+pub struct Batch(pub(crate) Vec<Job>);
 
 impl Batch {
     /// The one [transaction](Job::transaction) that all of these jobs share.
@@ -80,28 +73,5 @@ impl Batch {
     /// As for a job's.
     pub async fn transaction(&self) -> Result<&Transaction, Error> {
         self.0[0].transaction().await
-    }
-}
-
-impl From<Vec<Job>> for Batch {
-    fn from(jobs: Vec<Job>) -> Self {
-        Self(jobs)
-    }
-}
-
-impl Deref for Batch {
-    type Target = [Job];
-
-    fn deref(&self) -> &[Job] {
-        &self.0
-    }
-}
-
-impl<'a> IntoIterator for &'a Batch {
-    type Item = &'a Job;
-    type IntoIter = std::slice::Iter<'a, Job>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.iter()
     }
 }

@@ -168,8 +168,8 @@ impl Write<Postgres> for ClaimKey {
         Ok(rows.iter().map(answer).collect())
     }
 
-    fn lone_callers(postgres: &Postgres) -> usize {
-        postgres.lone_callers()
+    fn max_unbatched_writes(postgres: &Postgres) -> usize {
+        postgres.max_unbatched_writes()
     }
 
     fn key(&self) -> Option<Key> {
@@ -208,8 +208,8 @@ impl Write<Postgres> for CompleteKey {
         Ok(vec![(); rows.len()])
     }
 
-    fn lone_callers(postgres: &Postgres) -> usize {
-        postgres.lone_callers()
+    fn max_unbatched_writes(postgres: &Postgres) -> usize {
+        postgres.max_unbatched_writes()
     }
 
     fn key(&self) -> Option<Key> {

@@ -1,11 +1,12 @@
 //! The connection that all calls share, and its replacement when it fails.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use redis::{Cmd, FromRedisValue};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
+use tower_webhook::internal::lock;
 
 use crate::RedisConfig;
 use crate::connection::Connection;
@@ -92,6 +93,6 @@ impl Link {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }

@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use rusqlite::Connection;
 use tower_webhook::BoxError;
+use tower_webhook::internal::lock;
 use tower_webhook_inbox::backend::{Attempt, Lease, NewEvent};
 
+use crate::Error;
 use crate::database::{Database, Fault, Survives, Synced};
 use crate::tables::{Changes, Packed, events, settle};
-use crate::{Error, lock};
 
 /// Senders wait while a closure runs, and most give up soon after this.
 const CLOSURE_TIME: Duration = Duration::from_secs(5);

@@ -24,7 +24,7 @@ use crate::{Batch, Error, Job};
 /// A readiness probe must be answered even while a closure hangs.
 const CHECK_DEADLINE: Duration = Duration::from_secs(10);
 
-/// The back end, for code that is generic over back ends. See [`Inbox::backend`](crate::Inbox::backend).
+/// The back end, for code that is generic over back ends.
 pub struct Sqlite(pub(crate) Arc<Database>);
 
 impl Sqlite {
@@ -48,6 +48,10 @@ impl Backend for Sqlite {
     type Attempt = SqliteAttempt;
     type Job = Job;
     type Batch = Batch;
+
+    fn inner(job: &Job) -> &tower_webhook_inbox::Job<Self> {
+        job
+    }
 
     async fn enqueue(&self, events: &[&NewEvent]) -> Result<Vec<Enqueued>, Error> {
         let events: Vec<_> = events.iter().map(|&event| Packed::from(event.clone())).collect();

@@ -1,19 +1,16 @@
-use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rusqlite::Connection;
-use tower_webhook::store::{Enqueued, Queue, StoreError, async_trait};
-use tower_webhook::{DedupeStore, Event, Outcome};
 
 use crate::database::{Database, Synced, closure_error};
-use crate::{Error, Operator, Sqlite, SqliteStore};
+use crate::{Batch, Error, Job, Sqlite, SqliteStore};
 
 /// Events in a SQLite file: acknowledged at once, and worked on later.
 ///
 /// It dereferences to the [inbox of any back end](tower_webhook_inbox::Inbox), which has `worker`
-/// and `ready`, and through that to an [`Operator`]. Clones are cheap.
+/// and `ready`, and through that to an [`Operator`](crate::Operator). Clones are cheap.
 #[derive(Clone, Debug)]
 pub struct Inbox {
     inbox: tower_webhook_inbox::Inbox<Sqlite>,
@@ -84,47 +81,11 @@ impl Inbox {
         self.backend.0.read_only(closure).await
     }
 
-    /// Commits an event under this name. See [`tower_webhook_inbox::Inbox::enqueue`].
-    ///
-    /// # Errors
-    ///
-    /// As that method.
-    // Without it, `Queue::enqueue` would be called wherever that trait is in scope.
-    pub async fn enqueue(&self, name: &str, event: &Event) -> Result<Enqueued, Error> {
-        self.inbox.enqueue(name, event).await
-    }
-
-    /// The back end, as the conformance suite takes it.
+    /// For the conformance suite's own tests, which break a sound back end.
+    #[doc(hidden)]
     pub fn backend(&self) -> Arc<Sqlite> {
         self.backend.clone()
     }
 }
 
-#[async_trait]
-impl Queue for Inbox {
-    async fn enqueue(&self, endpoint: &str, event: &Event) -> Result<Enqueued, StoreError> {
-        Queue::enqueue(&self.inbox, endpoint, event).await
-    }
-
-    fn store(&self) -> Option<Arc<dyn DedupeStore>> {
-        Queue::store(&self.inbox)
-    }
-
-    fn count_delivery(&self, endpoint: &str, outcome: Outcome, cause: Option<&'static str>) {
-        Queue::count_delivery(&self.inbox, endpoint, outcome, cause);
-    }
-}
-
-impl Deref for Inbox {
-    type Target = tower_webhook_inbox::Inbox<Sqlite>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.inbox
-    }
-}
-
-impl From<Inbox> for Operator {
-    fn from(inbox: Inbox) -> Self {
-        inbox.inbox.into()
-    }
-}
+tower_webhook_inbox::impl_wrappers!(Sqlite);

@@ -1,14 +1,14 @@
 use std::ops::Deref;
 
 use rusqlite::Connection;
-use tower_webhook::{BoxError, Event};
+use tower_webhook::BoxError;
 use tower_webhook_inbox::backend::JobParts;
 
 use crate::database::closure_error;
 use crate::{Error, Sqlite};
 
 /// One attempt at an event. It dereferences to the [job of any back end](tower_webhook_inbox::Job),
-/// and through that to the [`Event`].
+/// and through that to the [`Event`](tower_webhook::Event).
 #[derive(Debug)]
 pub struct Job(tower_webhook_inbox::Job<Sqlite>);
 
@@ -58,7 +58,7 @@ impl Job {
 
 /// The jobs of one call of a [batch handler](tower_webhook_inbox::Worker::handle_batch). There is at least one.
 #[derive(Debug)]
-pub struct Batch(Vec<Job>);
+pub struct Batch(pub(crate) Vec<Job>);
 
 impl Batch {
     /// Like [`Job::commit`], and marks all of the jobs done.
@@ -91,7 +91,7 @@ async fn commit<T: Send + 'static>(
     closure: impl FnOnce(&Connection) -> Result<T, BoxError> + Send + 'static,
 ) -> Result<Result<T, BoxError>, Error> {
     let (first, leases) = (&jobs[0].0, jobs.iter().map(|job| job.lease()).collect::<Vec<_>>());
-    first.wait_for_backend(first.running().commit_with(&leases, closure)).await
+    first.wait_for_backend(first.current_attempt().commit_with(&leases, closure)).await
 }
 
 impl From<tower_webhook_inbox::Job<Sqlite>> for Job {
@@ -105,34 +105,5 @@ impl Deref for Job {
 
     fn deref(&self) -> &Self::Target {
         &self.0
-    }
-}
-
-impl AsRef<Event> for Job {
-    fn as_ref(&self) -> &Event {
-        self
-    }
-}
-
-impl From<Vec<Job>> for Batch {
-    fn from(jobs: Vec<Job>) -> Self {
-        Self(jobs)
-    }
-}
-
-impl Deref for Batch {
-    type Target = [Job];
-
-    fn deref(&self) -> &[Job] {
-        &self.0
-    }
-}
-
-impl<'a> IntoIterator for &'a Batch {
-    type Item = &'a Job;
-    type IntoIter = std::slice::Iter<'a, Job>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.iter()
     }
 }

@@ -49,8 +49,3 @@ pub use crate::store::SqliteStore;
 
 /// Runs an [`Inbox`]'s events through handlers.
 pub type Worker = tower_webhook_inbox::Worker<Sqlite>;
-
-/// Nothing here leaves its data half changed, so a panic elsewhere need not spread.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

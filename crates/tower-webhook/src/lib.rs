@@ -91,5 +91,5 @@ pub mod internal {
     pub use crate::service::intake::type_pattern;
     pub use crate::support::setting::{bounded, duration, endpoint_name, nonzero};
     pub use crate::support::telemetry::Throttle;
-    pub use crate::support::{Causes, outcome_status};
+    pub use crate::support::{Causes, lock, outcome_status};
 }

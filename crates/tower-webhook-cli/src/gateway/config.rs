@@ -13,7 +13,7 @@ use toml::{Spanned, Value};
 use tower_webhook::internal::endpoint_name;
 use tower_webhook::provider::SenderOptions;
 use tower_webhook::{Event, Receiver, Secret, Sender, Signer, Verifier, WebhookLayer};
-use tower_webhook_pki::{Options, TestKey, account_kind};
+use tower_webhook_pki::{PkiOptions, TestKey, account_kind};
 
 use super::content_type::is_form;
 use super::destination::{self, Destination, Rate};
@@ -219,8 +219,8 @@ fn sender(file: &File, name: &Spanned<String>, table: &EndpointTable) -> Result<
     }
 }
 
-fn key_options(file: &File, name: &Spanned<String>, table: &EndpointTable) -> Result<Options> {
-    let mut options = Options::default();
+fn key_options(file: &File, name: &Spanned<String>, table: &EndpointTable) -> Result<PkiOptions> {
+    let mut options = PkiOptions::default();
     options.audience = table.audience.clone().map(Spanned::into_inner);
     options.app_id = file.parse_optional(&table.app_id, |id| match id {
         Value::String(text) => Ok(text.clone()),

@@ -78,7 +78,7 @@ impl Destination {
     pub(super) fn limit<B: Backend>(&self, mut worker: Worker<B>) -> Worker<B> {
         // The request's own timeout comes first, and says more. A reload waits for it too.
         let longest = self.timeout + Duration::from_secs(5);
-        worker = worker.handler_timeout(longest).drain_timeout(longest).lease(LEASE);
+        worker = worker.handler_timeout(longest).shutdown_timeout(longest).lease(LEASE);
         worker = self.max_attempts.into_iter().fold(worker, Worker::max_attempts);
         worker = self.keep_finished.into_iter().fold(worker, Worker::keep_finished);
         worker = self.group_concurrency.into_iter().fold(worker, Worker::group_concurrency);

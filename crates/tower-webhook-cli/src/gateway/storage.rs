@@ -7,10 +7,7 @@ use tokio::sync::watch;
 use tower_webhook::store::async_trait;
 use tower_webhook::{Receiver, WebhookLayer};
 use tower_webhook_inbox::backend::Backend;
-use tower_webhook_inbox::{Error, Inbox, Job, Operator};
-use {
-    tower_webhook_nats as nats, tower_webhook_postgres as postgres, tower_webhook_sqlite as sqlite,
-};
+use tower_webhook_inbox::{Error, Inbox, Operator};
 
 use super::forward::Forwarder;
 use crate::database::{AnyInbox, Database};
@@ -41,31 +38,8 @@ pub(super) trait Storage: Send + Sync {
     async fn work(&self, forwarder: Arc<Forwarder>, stop: watch::Receiver<()>);
 }
 
-/// The job of any back end, inside one back end's own.
-trait CommonJob<B: Backend> {
-    fn common(&self) -> &Job<B>;
-}
-
-impl CommonJob<sqlite::Sqlite> for sqlite::Job {
-    fn common(&self) -> &Job<sqlite::Sqlite> {
-        self
-    }
-}
-
-impl CommonJob<postgres::Postgres> for postgres::Job {
-    fn common(&self) -> &Job<postgres::Postgres> {
-        self
-    }
-}
-
-impl CommonJob<nats::JetStream> for nats::Job {
-    fn common(&self) -> &Job<nats::JetStream> {
-        nats::Job::common(self)
-    }
-}
-
 #[async_trait]
-impl<B: Backend<Job: CommonJob<B> + Send + 'static>> Storage for Inbox<B> {
+impl<B: Backend<Job: Send + 'static>> Storage for Inbox<B> {
     fn receiver(&self, name: &str, layer: WebhookLayer) -> Receiver {
         Inbox::receiver(self, name, layer)
     }
@@ -84,7 +58,7 @@ impl<B: Backend<Job: CommonJob<B> + Send + 'static>> Storage for Inbox<B> {
         let handle = move |job: B::Job| {
             let handler = handler.clone();
             async move {
-                let job = job.common();
+                let job = B::inner(&job);
                 handler.forward(job, job.attempt()).await
             }
         };

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep, timeout_at};
-use tower_webhook::internal::MustFinish;
+use tower_webhook::internal::{MustFinish, lock};
 use tower_webhook::store::Key;
 
-use crate::{Error, lock};
+use crate::Error;
 
 /// One can prepare a batch while the other waits for the disk.
 const FLUSHERS: usize = 2;
@@ -32,7 +32,7 @@ pub trait Write<D>: Send + Sync + Sized + 'static {
     ) -> impl Future<Output = Result<Vec<Self::Answer>, Error>> + Send;
 
     /// While there are no more callers than this, each commits by itself, at once.
-    fn lone_callers(_: &D) -> usize {
+    fn max_unbatched_writes(_: &D) -> usize {
         1
     }
 
@@ -111,7 +111,7 @@ impl<D: Send + Sync + 'static, W: Write<D>> GroupCommit<D, W> {
     async fn write_with_others(&self, row: W) -> Reply<D, W> {
         // With nobody to share a commit with, the way through a task would only add time.
         let counted = self.0.callers.clone();
-        let are_few = Arc::strong_count(&counted) - 1 <= W::lone_callers(&self.0.database);
+        let are_few = Arc::strong_count(&counted) - 1 <= W::max_unbatched_writes(&self.0.database);
         let alone = self.0.flusher_if(lock(&self.0.state), |state| {
             state.flushers == 0 || (are_few && state.waiting.is_empty())
         });

@@ -99,7 +99,7 @@ pub struct Settlement {
     /// Its lease.
     pub lease: Lease,
     /// What is to become of the job.
-    pub outcome: Outcome,
+    pub outcome: Disposition,
     /// How long the handler ran.
     pub took: Duration,
     /// Whether other jobs may be waiting for this: in its lane, under a limit, or as its follow-ups.
@@ -108,7 +108,7 @@ pub struct Settlement {
 
 /// What is to become of a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum Disposition {
     /// It is done, even if the lease has run out, unless it was leased again.
     Done,
     /// Its transaction marked it done. If a failover has lost that, nothing changes.

@@ -4,6 +4,9 @@
 //! - [`Attempt`] is one run of a handler, with its transaction if it has one.
 //! - [`Records`] is what operators need.
 //!
+//! These traits gain methods and fields as the inbox gains features, in any release. A back end
+//! should depend on one exact version of this crate.
+//!
 //! # Words
 //!
 //! - A *job* is one event at one endpoint. It has a `number` that is never used again. An event
@@ -14,7 +17,7 @@
 //!   by number. A failed job is in no lane.
 //! - A *mark* is the newest `occurred_at` among the done jobs of one lane and type. It is kept for
 //!   as long as their keys.
-//! - A job is *fresh* until it is put back by anything but [`Outcome::HandedBack`]. From then on it
+//! - A job is *fresh* until it is put back by anything but [`Disposition::HandedBack`]. From then on it
 //!   is a *retry*.
 //!
 //! All times come from the database's clock. Each method is atomic, and what it commits survives a
@@ -23,20 +26,24 @@
 mod group_commit;
 mod lease;
 mod periodic;
-mod records;
+pub(crate) mod records;
 mod row;
+mod wrappers;
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tower_webhook::store::{DedupeStore, Enqueued};
 
+#[doc(hidden)]
 pub use self::group_commit::{GroupCommit, Write};
-pub use self::lease::{Lease, LeaseRequest, Leased, Leases, Limits, Outcome, Settlement};
+pub use self::lease::{Disposition, Lease, LeaseRequest, Leased, Leases, Limits, Settlement};
+#[doc(hidden)]
 pub use self::periodic::Periodic;
 pub use self::records::{Capability, Change, Links, Pruned, Records, Selection, Walk};
-pub(crate) use self::row::LONGEST_NAME;
-pub use self::row::{Destination, EventRow, NewEvent, storable};
+pub use self::row::{Destination, EventRow, NewEvent};
+pub(crate) use self::row::{LONGEST_NAME, storable};
 use crate::operator::Deliveries;
 pub use crate::worker::JobParts;
 use crate::{Error, Job};
@@ -64,7 +71,10 @@ pub trait Backend: Records + Sized {
     /// What a handler is given: a [`Job`] with this back end's way to write in its transaction.
     type Job: From<Job<Self>>;
     /// What a batch handler is given.
-    type Batch: From<Vec<Self::Job>>;
+    type Batch: From<Vec<Self::Job>> + Deref<Target = [Self::Job]>;
+
+    /// The job inside this back end's own, for code that serves every back end.
+    fn inner(job: &Self::Job) -> &Job<Self>;
 
     /// Stores the events in one commit, numbered in this order, and answers for each. No two of them
     /// have the same key.
@@ -79,7 +89,7 @@ pub trait Backend: Records + Sized {
 
     /// While no more events than this are being stored, each gets a commit of its own. That helps where
     /// a commit's time goes to waiting, and hurts where it goes to the processor.
-    fn lone_callers(&self) -> usize {
+    fn max_unbatched_writes(&self) -> usize {
         1
     }
 

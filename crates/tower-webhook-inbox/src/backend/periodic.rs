@@ -2,9 +2,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
-use tower_webhook::internal::Causes;
+use tower_webhook::internal::{Causes, lock};
 
-use crate::{Error, lock};
+use crate::Error;
 
 const INTERVAL: Duration = Duration::from_secs(60);
 

@@ -126,7 +126,7 @@ impl fmt::Debug for EventRow {
 }
 
 /// Text that any database will take: no NUL, and at most `most` bytes of it.
-pub fn storable(text: &str, most: usize) -> String {
+pub(crate) fn storable(text: &str, most: usize) -> String {
     text[..text.floor_char_boundary(most)].replace('\0', "\u{fffd}")
 }
 

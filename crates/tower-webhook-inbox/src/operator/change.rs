@@ -36,6 +36,7 @@ impl Action {
     }
 
     /// Its name in the past tense.
+    #[doc(hidden)]
     pub fn past_tense(self) -> &'static str {
         self.words().1
     }
@@ -139,6 +140,7 @@ impl Operator {
     /// [`processed_until`](Filter::processed_until) keeps out what arrives or ends later, but an event
     /// that was waiting can start to fail at any time. Only such selections are counted again.
     /// [`apply`](Self::apply) leaves such an event alone if the back end keeps its history.
+    #[doc(hidden)]
     pub async fn has_grown(
         &self,
         action: Action,
@@ -169,6 +171,7 @@ impl Operator {
     }
 
     /// The paused endpoints at which the action would queue events, which then do not run.
+    #[doc(hidden)]
     pub async fn paused_for(&self, action: Action, filter: &Filter) -> Result<Vec<String>, Error> {
         let queues = matches!(action, Action::Retry | Action::Replay);
         let Some(filter) = action.narrow(filter).filter(|_| queues) else { return Ok(Vec::new()) };

@@ -71,7 +71,7 @@ pub struct Entry {
     pub event_type: Option<String>,
     /// Whose secret matched.
     pub tenant: Option<String>,
-    /// Whose turn it takes.
+    /// The group that it takes turns in.
     pub group: Option<String>,
     /// What it is ordered by.
     pub ordering_key: Option<String>,
@@ -95,6 +95,7 @@ pub struct Entry {
 
 impl Entry {
     /// The name of its status, or `retrying` if it is pending and [failing](Self::is_failing).
+    #[doc(hidden)]
     pub fn status_name(&self) -> &'static str {
         let is_retrying = self.status == Status::Pending && self.is_failing;
         if is_retrying { "retrying" } else { self.status.as_str() }

@@ -52,6 +52,7 @@ impl Search {
 
 impl Filter {
     /// What [`status_named`](Self::status_named) takes.
+    #[doc(hidden)]
     pub const STATUS_NAMES: &[&str] =
         &["pending", "running", "done", "failed", "discarded", "retrying", "failing"];
 
@@ -103,6 +104,7 @@ impl Filter {
     /// # Errors
     ///
     /// If it is not one of [`STATUS_NAMES`](Self::STATUS_NAMES), in any case.
+    #[doc(hidden)]
     pub fn status_named(self, name: &str) -> Result<Self, Error> {
         match name.trim().to_ascii_lowercase().as_str() {
             "failing" => Ok(self.failing()),
@@ -177,7 +179,7 @@ impl Filter {
     }
 
     /// Whether it has a condition that no index serves.
-    pub fn is_search(&self) -> bool {
+    pub(crate) fn is_search(&self) -> bool {
         self.search != Search::default()
     }
 }

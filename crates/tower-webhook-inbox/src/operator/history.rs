@@ -82,11 +82,13 @@ impl Happening {
     }
 
     /// Whether an operator did it. The entry's text then says who.
+    #[doc(hidden)]
     pub fn is_by_operator(self) -> bool {
         matches!(self, Self::Retried | Self::Replayed | Self::Discarded)
     }
 
     /// The one with this name.
+    #[doc(hidden)]
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|known| known.as_str() == name)
     }
@@ -167,6 +169,7 @@ impl Operator {
     }
 
     /// What an operator last did to the event with this number, if its history still has that.
+    #[doc(hidden)]
     pub async fn last_change(&self, number: i64) -> Result<Option<HistoryEntry>, Error> {
         let history = self.records.links(number).await?.unwrap_or_default().history;
         Ok(history.into_iter().rfind(|past| past.what.is_by_operator()))

@@ -1,5 +1,7 @@
 //! Finding, retrying and erasing events, on any back end.
 //!
+//! Here an endpoint is called by its `name`.
+//!
 //! ```
 //! use tower_webhook_inbox::operator::{Action, Filter, Status};
 //!
@@ -26,16 +28,19 @@ use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::Notify;
+use tower_webhook::internal::lock;
 
 pub use self::cause::Cause;
 pub use self::change::Action;
 pub use self::entry::{Cursor, Entry, Page, Status};
 pub use self::filter::Filter;
 pub use self::history::{Happening, HistoryEntry, Story, Wait};
+#[doc(hidden)]
 pub use self::search::Progress;
 pub use self::stats::{Activity, Deliveries, Period, Stats};
-use crate::backend::{Capability, Records, storable};
-use crate::{Error, lock};
+use crate::Error;
+pub use crate::backend::records::Capability;
+use crate::backend::{Records, storable};
 
 /// Reads and changes an inbox's events. Each back end's `Inbox` dereferences to one, and converts into one.
 ///
@@ -74,6 +79,7 @@ impl Operator {
 
     /// An operator that reports each step of a long walk through events, such as a [search](Filter).
     #[must_use]
+    #[doc(hidden)]
     pub fn reporting(&self, progress: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { progress: Some(Arc::new(progress)), ..self.clone() }
     }

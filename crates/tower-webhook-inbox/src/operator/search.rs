@@ -89,6 +89,7 @@ impl Operator {
     }
 
     /// How many events are selected, and the newest `limit` of them. A search is made only once.
+    #[doc(hidden)]
     pub async fn count_with_newest(
         &self,
         filter: &Filter,
@@ -107,6 +108,7 @@ impl Operator {
     }
 
     /// Like [`count`](Self::count), for a list's heading: `None` if it would take over half a second.
+    #[doc(hidden)]
     pub async fn total(&self, filter: &Filter) -> Result<Option<u64>, Error> {
         let Selection { name, status, is_failing, .. } = filter.selection.clone();
         let kept_counts =

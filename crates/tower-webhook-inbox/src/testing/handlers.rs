@@ -7,11 +7,12 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinSet;
 use tower_webhook::BoxError;
+use tower_webhook::internal::lock;
 
 use super::rig::{NAME, Rig, eventually};
 use super::{JobOf, Storage};
 use crate::backend::Backend;
-use crate::{Inbox, Job, Worker, lock};
+use crate::{Inbox, Job, Worker};
 
 /// A back end's own job, which dereferences to the common one.
 pub(super) struct AnyJob<S: Storage>(pub(super) JobOf<S>);
@@ -20,7 +21,7 @@ impl<S: Storage> Deref for AnyJob<S> {
     type Target = Job<S::Backend>;
 
     fn deref(&self) -> &Self::Target {
-        S::job(&self.0)
+        S::Backend::inner(&self.0)
     }
 }
 

@@ -29,8 +29,8 @@ use tower_webhook::{BoxError, DedupeStore};
 
 use self::checks::Check;
 use self::rig::Rig;
+use crate::Inbox;
 use crate::backend::Backend;
-use crate::{Inbox, Job};
 
 /// Most checks spend their time waiting.
 const CHECKS_AT_ONCE: usize = 4;
@@ -46,12 +46,6 @@ pub trait Storage: Sized + 'static {
 
     /// The store that shares its keys.
     fn store(&self) -> impl Future<Output = Arc<dyn DedupeStore>>;
-
-    /// The job inside the back end's own.
-    fn job(job: &JobOf<Self>) -> &Job<Self::Backend>;
-
-    /// The jobs of a batch.
-    fn jobs(batch: &BatchOf<Self>) -> &[JobOf<Self>];
 
     /// Writes the job's id to a ledger, in the transaction that completes the job. It may commit at
     /// once, or leave that to the worker. The ledger must take an id twice.
@@ -77,7 +71,8 @@ pub type JobOf<S> = <<S as Storage>::Backend as Backend>::Job;
 /// What a storage's batch handlers are given.
 pub type BatchOf<S> = <<S as Storage>::Backend as Backend>::Batch;
 
-/// Something that a back end may lack.
+/// A group of checks that a back end may leave out. These are finer than the
+/// [capabilities](crate::operator::Capability) that it reports to users.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Part {
@@ -89,7 +84,7 @@ pub enum Part {
     Turns,
     /// Limits on concurrency and rate that hold across workers.
     Limits,
-    /// [`Job::enqueue`].
+    /// [`Job::enqueue`](crate::Job::enqueue).
     FollowUps,
     /// A transaction that commits a handler's writes together with "done".
     Transactions,

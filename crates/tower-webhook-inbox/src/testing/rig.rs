@@ -11,7 +11,7 @@ use super::Storage;
 use crate::Inbox;
 pub(super) use crate::backend::MOST_CRASHES;
 use crate::backend::{
-    Attempt, Backend, LeaseRequest, Leased, Limits, NewEvent, Outcome, Settlement,
+    Attempt, Backend, Disposition, LeaseRequest, Leased, Limits, NewEvent, Settlement,
 };
 use crate::operator::{Action, Entry, Filter, Happening, Stats, Status, Story};
 
@@ -63,14 +63,14 @@ impl<S: Storage> Rig<S> {
     }
 
     /// Stores an event and ends its first attempt. No other may be due.
-    pub(super) async fn put_ended(&self, event: Event, outcome: Outcome) {
+    pub(super) async fn put_ended(&self, event: Event, outcome: Disposition) {
         self.put([event]).await;
         self.settle(&self.next().await, outcome).await;
     }
 
     /// One event in each status, with that as its id, and one that is `retrying`.
     pub(super) async fn put_one_of_each(&self) -> Leased {
-        self.put_ended(event("done"), Outcome::Done).await;
+        self.put_ended(event("done"), Disposition::Done).await;
         self.put_ended(event("discarded"), failure(None)).await;
         self.apply(Action::Discard, with_id("discarded")).await;
         self.put_ended(event("failed"), failure(None)).await;
@@ -115,11 +115,11 @@ impl<S: Storage> Rig<S> {
     }
 
     /// Says whether the job is done.
-    pub(super) async fn settle(&self, job: &Leased, outcome: Outcome) -> bool {
+    pub(super) async fn settle(&self, job: &Leased, outcome: Disposition) -> bool {
         self.backend.settle(&[&settlement(job, outcome)]).await.unwrap()[0]
     }
 
-    pub(super) async fn settle_all(&self, jobs: &[Leased], outcome: Outcome) {
+    pub(super) async fn settle_all(&self, jobs: &[Leased], outcome: Disposition) {
         for jobs in jobs.chunks(200) {
             let all: Vec<_> = jobs.iter().map(|job| settlement(job, outcome.clone())).collect();
             self.backend.settle(&all.iter().collect::<Vec<_>>()).await.unwrap();
@@ -134,7 +134,7 @@ impl<S: Storage> Rig<S> {
             let Some(job) = self.backend.lease(&request).await.unwrap().jobs.pop() else {
                 return ids;
             };
-            assert!(self.settle(&job, Outcome::Done).await, "a held job can be finished");
+            assert!(self.settle(&job, Disposition::Done).await, "a held job can be finished");
             ids.push(job.event.id().to_owned());
         }
     }
@@ -146,8 +146,8 @@ impl<S: Storage> Rig<S> {
     /// Ends an attempt as a worker does when its handler has succeeded. Says whether the job is done.
     pub(super) async fn succeed(&self, job: &Leased, attempt: AttemptOf<S>) -> bool {
         let outcome = match attempt.commit().await {
-            Ok(true) => Outcome::Committed,
-            Ok(false) => Outcome::Done,
+            Ok(true) => Disposition::Committed,
+            Ok(false) => Disposition::Done,
             Err(_) => failure(Some(LONG)),
         };
         self.settle(job, outcome).await
@@ -298,13 +298,13 @@ pub(super) fn request(endpoint: &str) -> LeaseRequest<'_> {
     }
 }
 
-pub(super) fn settlement(job: &Leased, outcome: Outcome) -> Settlement {
+pub(super) fn settlement(job: &Leased, outcome: Disposition) -> Settlement {
     let is_awaited = job.event.ordering_key().is_some();
     Settlement { lease: job.lease, outcome, took: TOOK, is_awaited }
 }
 
-pub(super) fn failure(delay: Option<Duration>) -> Outcome {
-    Outcome::Failed { delay, error: "no".into() }
+pub(super) fn failure(delay: Option<Duration>) -> Disposition {
+    Disposition::Failed { delay, error: "no".into() }
 }
 
 pub(super) fn ids(jobs: &[Leased]) -> Vec<&str> {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::time::{Instant, sleep_until};
+use tower_webhook::internal::lock;
 use tracing::Instrument;
 
 use super::endpoint::{Endpoint, Held, Phase};
@@ -16,10 +17,9 @@ use super::job::Work;
 use super::retry::When;
 use super::telemetry;
 use crate::backend::{Attempt, Backend};
-use crate::lock;
 
 /// How long a job waits after the database failed its handler.
-const PAUSE_WHEN_STARVED: Duration = Duration::from_secs(1);
+const PAUSE_AFTER_OUTAGE: Duration = Duration::from_secs(1);
 const LEASE_LOST: &str = "the worker could not renew its lease";
 
 /// How a call ended, for all of its jobs.
@@ -68,16 +68,16 @@ pub(super) async fn run<B: Backend>(endpoint: &Endpoint<B>, jobs: &[Held]) -> At
         let ending = supervise(endpoint, jobs, &work, start).await;
         work.is_over.store(true, SeqCst);
         // The rest stays, since a task that has kept its job may still be waiting for the back end.
-        let (is_starved, followed_by) = {
+        let (backend_failed, followed_by) = {
             let mut notes = lock(&work.notes);
-            (notes.is_starved, std::mem::take(&mut notes.followed_by))
+            (notes.backend_failed, std::mem::take(&mut notes.followed_by))
         };
         let verdict = match end(endpoint, jobs, work, ending).await {
             Verdict::Failed(failure) => match failure.advice() {
                 Some(When::Snooze(delay)) => Verdict::Snoozed(delay),
-                None if is_starved => {
+                None if backend_failed => {
                     telemetry::log_outage(endpoint, &*failure.error, "put off a job");
-                    Verdict::Snoozed(PAUSE_WHEN_STARVED)
+                    Verdict::Snoozed(PAUSE_AFTER_OUTAGE)
                 }
                 _ => Verdict::Failed(failure),
             },
@@ -152,7 +152,7 @@ async fn end<B: Backend>(
                 Ok(is_committed) => return Verdict::Done { is_committed },
                 Err(error) if !error.is_permanent() => {
                     telemetry::log_outage(endpoint, &error, "put off a job");
-                    return Verdict::Snoozed(PAUSE_WHEN_STARVED);
+                    return Verdict::Snoozed(PAUSE_AFTER_OUTAGE);
                 }
                 Err(_) if !is_ours => Failure::new(LEASE_LOST),
                 Err(error) => Failure::uncommitted(error),

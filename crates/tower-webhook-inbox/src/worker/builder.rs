@@ -218,8 +218,8 @@ impl<B: Backend> Worker<B> {
     /// How long running handlers have to finish at shutdown. The rest are stopped, and their events go
     /// back without using an attempt. The default is 25 s.
     #[track_caller]
-    pub fn drain_timeout(mut self, timeout: Duration) -> Self {
-        self.settings.drain_timeout = duration("Worker::drain_timeout", timeout);
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.shutdown_timeout = duration("Worker::shutdown_timeout", timeout);
         self
     }
 }

@@ -11,14 +11,15 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
+use tower_webhook::internal::lock;
 
 use super::endpoint::{Endpoint, Held, Phase};
 use super::line::Line;
 use super::runner::Runner;
 use super::settle::{Ended, settle};
 use super::{Tally, telemetry};
+use crate::Error;
 use crate::backend::{Backend, Lease, LeaseRequest, Leases};
-use crate::{Error, lock};
 
 const LARGEST_LEASE: usize = 512;
 /// Beyond those that run: in the line, or being settled.
@@ -39,7 +40,7 @@ pub(super) struct Dispatcher<B: Backend> {
     held: usize,
     held_bytes: usize,
     pace: Pace,
-    /// A lease may find something.
+    /// Jobs may be due, so the back end is to be asked.
     is_due: bool,
     look_again_at: Option<Instant>,
     /// How many leases in a row have failed.

@@ -7,13 +7,13 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use tower_webhook::BoxError;
-use tower_webhook::internal::Throttle;
+use tower_webhook::internal::{Throttle, lock};
 
 use super::gate::Gate;
 use super::job::Work;
 use super::settings::Settings;
+use crate::Inbox;
 use crate::backend::{Backend, GroupCommit, Lease, Leased, Settlement};
-use crate::{Inbox, lock};
 
 type Call<B> = dyn Fn(Arc<Work<B>>) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync;
 
@@ -29,7 +29,7 @@ pub(super) struct Shared<B: Backend> {
     pub(super) inbox: Inbox<B>,
     pub(super) settlements: GroupCommit<B, Settlement>,
     pub(super) gate: Gate,
-    /// Nobody is there to wait out an outage or a missed job, as in a test.
+    /// Set by `run_until_idle`: an outage is an error and is not waited out, and no due job is missed.
     pub(super) runs_until_idle: bool,
     pub(super) outage_log: Throttle,
 }

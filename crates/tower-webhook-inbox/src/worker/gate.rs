@@ -13,7 +13,7 @@ pub(super) struct Gate {
     unrecorded: watch::Sender<usize>,
 }
 
-/// A job's leave to run.
+/// A permit that is held while a job runs.
 pub(super) type Pass = Arc<dyn Send + Sync>;
 
 /// Keeps the gate shut until it is dropped.

@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 use tower_webhook::Event;
-use tower_webhook::internal::type_matches;
+use tower_webhook::internal::{lock, type_matches};
 
+use crate::Error;
 use crate::backend::{Attempt, Backend, Lease, Leased, NewEvent};
-use crate::{Error, lock};
 
 /// One attempt at an event. It dereferences to the [`Event`].
 ///
@@ -32,7 +32,7 @@ pub(super) struct Notes {
     /// The endpoints of the follow-ups.
     pub(super) followed_by: Vec<String>,
     /// The database failed the handler, so a failure is not the event's.
-    pub(super) is_starved: bool,
+    pub(super) backend_failed: bool,
     waits: usize,
     waiting_since: Option<Instant>,
     waited: Duration,
@@ -157,7 +157,7 @@ impl<B: Backend> Job<B> {
 /// What a back end builds its own `Job` on.
 pub trait JobParts<A> {
     /// The run of the handler that this job belongs to.
-    fn running(&self) -> &A;
+    fn current_attempt(&self) -> &A;
 
     /// The hold on this job.
     fn lease(&self) -> Lease;
@@ -180,7 +180,7 @@ pub trait JobParts<A> {
 }
 
 impl<B: Backend> JobParts<B::Attempt> for Job<B> {
-    fn running(&self) -> &B::Attempt {
+    fn current_attempt(&self) -> &B::Attempt {
         &self.work.attempt
     }
 
@@ -203,7 +203,7 @@ impl<B: Backend> JobParts<B::Attempt> for Job<B> {
         let _waiting = Waiting::start(&self.work.notes);
         let result = call.await;
         if result.as_ref().is_err_and(|error| !error.is_permanent()) {
-            lock(&self.work.notes).is_starved = true;
+            lock(&self.work.notes).backend_failed = true;
         }
         self.check_running().and(result)
     }

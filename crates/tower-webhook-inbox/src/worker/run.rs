@@ -5,21 +5,22 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use tokio::time::sleep;
+use tower_webhook::internal::lock;
 
 use super::dispatch::Dispatcher;
 use super::endpoint::{Endpoint, Phase, Shared};
 use super::upkeep::Upkeep;
 use super::{Tally, Worker};
+use crate::Error;
 use crate::backend::{Backend, GroupCommit};
 use crate::operator::{Action, Filter, Status};
-use crate::{Error, lock};
 
 /// After the drain's deadline, to hand back the events of the handlers that were stopped.
 const TIME_TO_HAND_BACK: Duration = Duration::from_secs(3);
 
 impl<B: Backend> Worker<B> {
     /// Works until `shutdown` completes. Running handlers then have until the
-    /// [drain timeout](Self::drain_timeout) to finish, and all other events go back.
+    /// [shutdown timeout](Self::shutdown_timeout) to finish, and all other events go back.
     ///
     /// It outlasts database outages, and logs them.
     ///
@@ -103,7 +104,7 @@ impl<B: Backend> Worker<B> {
 
 /// Takes the endpoint through the phases of a shutdown. The worker ends sooner if it holds nothing.
 async fn drain<B: Backend>(endpoint: &Endpoint<B>) {
-    let (name, deadline) = (endpoint.name(), endpoint.settings.drain_timeout);
+    let (name, deadline) = (endpoint.name(), endpoint.settings.shutdown_timeout);
     let held = || Some(lock(&endpoint.leases).len()).filter(|events| *events > 0);
     endpoint.phase.send_replace(Phase::Draining);
     if let Some(events) = held() {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::{Instant, sleep_until, timeout};
+use tower_webhook::internal::lock;
 
 use super::attempt::{self, Attempted, Verdict};
 use super::endpoint::{Endpoint, Held, Phase};
@@ -14,7 +15,6 @@ use super::line::{LONGEST_WAIT, Line};
 use super::settle::Ended;
 use super::telemetry;
 use crate::backend::Backend;
-use crate::lock;
 
 /// One lost lease is taken as a deploy. From this many on, an event runs with no other beside it.
 const CRASHES_TO_RUN_ALONE: u32 = 2;

@@ -21,7 +21,7 @@ pub(super) struct Settings {
     pub(super) lease: Duration,
     pub(super) poll_interval: Duration,
     pub(super) keep_finished: Duration,
-    pub(super) drain_timeout: Duration,
+    pub(super) shutdown_timeout: Duration,
 }
 
 impl Settings {
@@ -53,7 +53,7 @@ impl Default for Settings {
             poll_interval: Duration::from_millis(500),
             keep_finished: Duration::from_hours(7 * 24),
             // Kubernetes kills a process 30 s after asking it to stop.
-            drain_timeout: Duration::from_secs(25),
+            shutdown_timeout: Duration::from_secs(25),
         }
     }
 }

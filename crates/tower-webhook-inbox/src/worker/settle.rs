@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
-use tower_webhook::internal::{Causes, bounded};
+use tower_webhook::internal::{Causes, bounded, lock};
 
 use super::attempt::{Attempted, Verdict};
 use super::endpoint::{Endpoint, Held};
@@ -13,8 +13,8 @@ use super::failure::Failure;
 use super::gate::Pass;
 use super::retry::When;
 use super::{FailedAttempt, Tally, telemetry};
-use crate::backend::{Backend, Leased, Outcome, Settlement, Write};
-use crate::{Error, lock};
+use crate::Error;
+use crate::backend::{Backend, Disposition, Leased, Settlement, Write};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -49,13 +49,13 @@ pub(super) async fn settle<B: Backend>(
 ) -> (usize, Result<Tally, Error>) {
     let (job, Attempted { verdict, took, followed_by }) = (&*ended.held.job, &ended.attempted);
     let outcome = match verdict {
-        Verdict::Done { is_committed: false } => Outcome::Done,
-        Verdict::Done { is_committed: true } => Outcome::Committed,
+        Verdict::Done { is_committed: false } => Disposition::Done,
+        Verdict::Done { is_committed: true } => Disposition::Committed,
         Verdict::Failed(failure) => {
-            Outcome::Failed { delay: delay(&endpoint, job, failure), error: failure.describe() }
+            Disposition::Failed { delay: delay(&endpoint, job, failure), error: failure.describe() }
         }
-        Verdict::Snoozed(delay) => Outcome::Snoozed(*delay),
-        Verdict::HandedBack => Outcome::HandedBack,
+        Verdict::Snoozed(delay) => Disposition::Snoozed(*delay),
+        Verdict::HandedBack => Disposition::HandedBack,
     };
     let holds_others_up = job.event.ordering_key().is_some() || endpoint.settings.limits.is_set();
     let is_awaited = holds_others_up || !followed_by.is_empty();
@@ -126,16 +126,16 @@ fn report<B: Backend>(
     let mut tally = Tally::default();
     let (result, count) = match &outcome {
         _ if is_done => ("done", &mut tally.done),
-        Outcome::Done | Outcome::Committed => ("done", &mut tally.done),
-        Outcome::Failed { delay: Some(_), .. } => ("retried", &mut tally.retried),
-        Outcome::Failed { delay: None, .. } => ("failed", &mut tally.failed),
-        Outcome::Snoozed(_) => ("snoozed", &mut tally.snoozed),
-        Outcome::HandedBack => return tally,
+        Disposition::Done | Disposition::Committed => ("done", &mut tally.done),
+        Disposition::Failed { delay: Some(_), .. } => ("retried", &mut tally.retried),
+        Disposition::Failed { delay: None, .. } => ("failed", &mut tally.failed),
+        Disposition::Snoozed(_) => ("snoozed", &mut tally.snoozed),
+        Disposition::HandedBack => return tally,
     };
     *count += 1;
     telemetry::count_attempt(endpoint.name(), result, took);
 
-    if let (Verdict::Failed(failure), Outcome::Failed { delay, error }) = (verdict, outcome) {
+    if let (Verdict::Failed(failure), Disposition::Failed { delay, error }) = (verdict, outcome) {
         let attempt = FailedAttempt {
             endpoint: endpoint.name(),
             event: &job.event,

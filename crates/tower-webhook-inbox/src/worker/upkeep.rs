@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use futures_util::future::select_all;
 use tokio::time::{Instant, sleep, timeout};
+use tower_webhook::internal::lock;
 
 use super::endpoint::Endpoint;
 use super::settings::Settings;
 use super::telemetry::{self, log_outage};
+use crate::Error;
 use crate::backend::{Backend, MOST_CRASHES};
-use crate::{Error, lock};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -83,9 +84,14 @@ impl<B: Backend> Upkeep<'_, B> {
 
     async fn prune(&self) -> Result<(), Error> {
         let inbox = &self.0[0].worker.inbox;
-        for endpoint in self.0.iter().filter(|endpoint| *lock(&endpoint.prune_at) <= Instant::now())
-        {
-            let (now, age) = (inbox.now().await?, endpoint.settings.keep_finished);
+        let is_due = |endpoint: &&Arc<Endpoint<B>>| *lock(&endpoint.prune_at) <= Instant::now();
+        let due: Vec<_> = self.0.iter().filter(is_due).collect();
+        if due.is_empty() {
+            return Ok(());
+        }
+        let now = inbox.now().await?;
+        for endpoint in due {
+            let age = endpoint.settings.keep_finished;
             if inbox.prune_endpoint(endpoint.name(), now, age, drop).await? == 0 {
                 // Hundreds of idle endpoints must not cost a query each, every minute.
                 *lock(&endpoint.prune_at) = Instant::now() + (age / 100).min(60 * MINUTE);

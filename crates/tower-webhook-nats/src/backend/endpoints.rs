@@ -6,14 +6,15 @@ use std::time::Duration;
 use async_nats::HeaderMap;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use tower_webhook::internal::lock;
 use tower_webhook_inbox::backend::SERVED_FOR;
 
 use super::JetStream;
+use crate::Error;
 use crate::cluster::document::{Document, Seen};
 use crate::cluster::names::token;
 use crate::jobs::scan::Scan;
 use crate::keys::State;
-use crate::{Error, lock};
 
 /// Many workers need not each leave a note every minute.
 const NOTE_SERVED_EVERY: Duration = Duration::from_secs(100);

@@ -93,7 +93,7 @@ impl JetStream {
         Ok(entry(job, record).filter(|entry| selects_entry(selection, entry, self.cluster.now())))
     }
 
-    /// Those that must be read. A number needs none.
+    /// The queues to scan; none if the selection names a job's number.
     async fn queues_of(&self, selection: &Selection) -> Result<Vec<Queue>, Error> {
         if matches!(selection.status, Some(Status::Done | Status::Discarded)) {
             return Err(not_kept("done or discarded events"));

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use tower_webhook::internal::lock;
 use tower_webhook_inbox::backend::{EventRow, Lease, LeaseRequest, Leased, Leases, MOST_CRASHES};
 
 use super::JetStream;
@@ -13,7 +14,7 @@ use crate::jobs::Queue;
 use crate::jobs::consumer::{ACK_WAIT, Delivery, LONGEST_SLEEP};
 use crate::jobs::scan::Scan;
 use crate::keys::{Record, State};
-use crate::{Error, all_of, lock, try_all_of};
+use crate::{Error, all_of, try_all_of};
 
 /// How many pulls in a row may bring only jobs that are not due, before a call ends.
 const MOST_ROUNDS: usize = 8;

@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tower_webhook::internal::lock;
 use tower_webhook::store::{DedupeStore, Enqueued};
 use tower_webhook_inbox::backend::{
     Backend, Lease, LeaseRequest, Leases, MOST_CRASHES, NewEvent, Settlement,
@@ -27,7 +28,7 @@ use crate::cluster::Cluster;
 use crate::job::Attempt;
 use crate::jobs::consumer::Consumers;
 use crate::keys::{Record, State};
-use crate::{Batch, Error, Job, NatsStore, lock, try_all_of};
+use crate::{Batch, Error, Job, NatsStore, try_all_of};
 
 /// The back end of this crate's [`Inbox`](crate::Inbox).
 pub struct JetStream {
@@ -66,6 +67,10 @@ impl Backend for JetStream {
     type Attempt = Attempt;
     type Job = Job;
     type Batch = Batch;
+
+    fn inner(job: &Job) -> &tower_webhook_inbox::Job<Self> {
+        &job.0
+    }
 
     async fn enqueue(&self, events: &[&NewEvent]) -> Result<Vec<Enqueued>, Error> {
         self.receive(events).await

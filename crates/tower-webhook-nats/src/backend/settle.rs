@@ -2,14 +2,15 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use tower_webhook_inbox::backend::{Lease, Outcome, Settlement};
+use tower_webhook::internal::lock;
+use tower_webhook_inbox::backend::{Disposition, Lease, Settlement};
 
 use super::JetStream;
 use crate::jobs::Place;
 use crate::jobs::consumer::LONGEST_SLEEP;
 use crate::jobs::message::JobMessage;
 use crate::keys::{Record, State};
-use crate::{Error, lock, try_all_of};
+use crate::{Error, try_all_of};
 
 /// What it takes to settle a job.
 #[derive(Clone)]
@@ -43,7 +44,7 @@ impl JetStream {
             if !known.was_last_leased_as(*lease) {
                 // A replaced leader may not know of this lease, and a success must not be dropped
                 // on its word. Writing the same record again proves that it is current.
-                let must_prove = *outcome == Outcome::Done && known.state != State::Done;
+                let must_prove = *outcome == Disposition::Done && known.state != State::Done;
                 return (must_prove.then_some(known), None);
             }
             let new = settled(&known, outcome, self.cluster.now(), retention);
@@ -99,31 +100,31 @@ impl JetStream {
 /// The record after this outcome of its last lease, if that changes it.
 fn settled(
     known: &Record,
-    outcome: &Outcome,
+    outcome: &Disposition,
     now: SystemTime,
     retention: Duration,
 ) -> Option<Record> {
     let mut record = match outcome {
         _ if known.state == State::Done => return None,
-        Outcome::Done => return Some(known.done(now, retention)),
+        Disposition::Done => return Some(known.done(now, retention)),
         _ if known.state != State::Running => return None,
-        Outcome::Committed => return None,
-        Outcome::Failed { delay: Some(delay), .. } | Outcome::Snoozed(delay) => {
+        Disposition::Committed => return None,
+        Disposition::Failed { delay: Some(delay), .. } | Disposition::Snoozed(delay) => {
             known.at(State::Queued, now + *delay)
         }
-        Outcome::Failed { delay: None, .. } => known.at(State::Failed, now),
-        Outcome::HandedBack => known.at(State::Queued, UNIX_EPOCH),
+        Disposition::Failed { delay: None, .. } => known.at(State::Failed, now),
+        Disposition::HandedBack => known.at(State::Queued, UNIX_EPOCH),
     };
     record.token = None;
-    record.is_snoozed = matches!(outcome, Outcome::Snoozed(_));
+    record.is_snoozed = matches!(outcome, Disposition::Snoozed(_));
     match outcome {
-        Outcome::Failed { error, .. } => {
+        Disposition::Failed { error, .. } => {
             record.failures += 1;
             record.error = Some(error.clone());
         }
         _ => record.attempts = record.attempts.saturating_sub(1),
     }
-    if *outcome != Outcome::HandedBack {
+    if *outcome != Disposition::HandedBack {
         record.crashes = 0;
     }
     Some(record)

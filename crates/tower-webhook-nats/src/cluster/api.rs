@@ -191,7 +191,7 @@ impl Api {
 }
 
 /// Tries again for as long as an election may take.
-pub(crate) async fn patiently<T, F: Future<Output = Result<T, Error>>>(
+pub(crate) async fn retry_during_election<T, F: Future<Output = Result<T, Error>>>(
     call: impl Fn() -> F,
 ) -> Result<T, Error> {
     let start = Instant::now();

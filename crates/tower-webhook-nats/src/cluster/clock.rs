@@ -5,10 +5,11 @@ use std::time::{Instant, SystemTime};
 
 use async_nats::HeaderMap;
 use bytes::Bytes;
+use tower_webhook::internal::lock;
 
 use super::api::Api;
 use super::names::Stream;
-use crate::{Error, lock};
+use crate::Error;
 
 /// One moment by both clocks.
 pub(super) struct Clock(Mutex<(SystemTime, Instant)>);

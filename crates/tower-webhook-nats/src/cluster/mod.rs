@@ -8,6 +8,7 @@ pub(crate) mod api;
 mod clock;
 mod connect;
 pub(crate) mod document;
+mod leaders;
 pub(crate) mod names;
 pub(crate) mod streams;
 mod url;
@@ -23,7 +24,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tower_webhook::internal::Causes;
 
-use self::api::{Api, patiently};
+use self::api::{Api, retry_during_election};
 use self::clock::Clock;
 use self::document::Document;
 use self::names::{Stream, partition_of};
@@ -75,7 +76,7 @@ impl Cluster {
             clock: Clock::new(),
         };
         (cluster.key_partitions, cluster.retention) = cluster.set_up(&url, purpose).await?;
-        patiently(|| cluster.refresh()).await?;
+        retry_during_election(|| cluster.refresh()).await?;
         if purpose == Purpose::ExistingInbox && cluster.partitions().is_empty() {
             return Err(Error::permanent("there is no inbox here, only a store's keys"));
         }
@@ -86,8 +87,8 @@ impl Cluster {
 
     /// Gives the number of the keys' streams, and their retention.
     async fn set_up(&self, url: &Url, purpose: Purpose) -> Result<(u64, Duration), Error> {
-        let streams =
-            Streams { api: &self.api, url, may_create: purpose != Purpose::ExistingInbox };
+        let (may_create, one_at_a_time) = (purpose != Purpose::ExistingInbox, Default::default());
+        let streams = Streams { api: &self.api, url, may_create, one_at_a_time };
         streams.ensure(Kind::Settings, &self.settings()).await?;
         let key_partitions = url.key_partitions.or(url.partitions).unwrap_or(1);
         let (document, new) =
@@ -96,7 +97,7 @@ impl Cluster {
             Some(known) => (None, (*known, false)),
             None => (Some(new), (new, true)),
         };
-        let (layout, is_new) = patiently(|| document.update(first)).await?;
+        let (layout, is_new) = retry_during_election(|| document.update(first)).await?;
         if layout.format != FORMAT {
             return Err(Error::permanent(
                 "these streams are from a newer version; upgrade this one",
@@ -114,26 +115,27 @@ impl Cluster {
             Purpose::Inbox => layout.partitions.max(url.partitions.unwrap_or(1)),
             Purpose::ExistingInbox => layout.partitions,
         };
-        let keys = (0..layout.key_partitions).map(|number| (Kind::Keys, self.keys(number)));
-        let all: Vec<_> = keys.chain((0..partitions).map(|n| (Kind::Jobs, self.jobs(n)))).collect();
+        let keys: Vec<_> = (0..layout.key_partitions).map(|number| self.keys(number)).collect();
+        let jobs: Vec<_> = (0..partitions).map(|number| self.jobs(number)).collect();
         let mut retention = Duration::MAX;
-        // Some at a time, since each new stream holds an election.
-        for some in all.chunks(8) {
-            let kept = try_all_of(some.iter().map(|(kind, stream)| streams.ensure(*kind, stream)));
-            retention = kept.await?.into_iter().fold(retention, Duration::min);
-        }
-        // Only streams that are not in use yet, since each election refuses events for a moment.
-        if partitions > layout.partitions.max(1) {
-            let new = (layout.partitions..partitions).map(|turn| (self.jobs(turn), turn));
-            let keys = (0..layout.key_partitions).filter(|_| is_new);
-            let new: Vec<_> = new.chain(keys.map(|turn| (self.keys(turn), turn))).collect();
-            try_all_of(new.iter().map(|(stream, turn)| streams.spread(stream, *turn))).await?;
+        // One kind after the other, so that each is spread evenly.
+        for (kind, all, in_use) in [
+            (Kind::Keys, &keys, if is_new { 0 } else { keys.len() }),
+            (Kind::Jobs, &jobs, jobs.len().min(layout.partitions as usize)),
+        ] {
+            for some in all.chunks(8) {
+                let kept = try_all_of(some.iter().map(|stream| streams.ensure(kind, stream)));
+                retention = kept.await?.into_iter().fold(retention, Duration::min);
+            }
+            if all.len() > in_use.max(1) {
+                leaders::spread(&self.api, &all[..in_use], &all[in_use..]).await?;
+            }
         }
         let grow = |known: Option<&Layout>| {
             let smaller = known.filter(|known| known.partitions < partitions);
             (smaller.map(|known| Layout { partitions, ..*known }), ())
         };
-        patiently(|| document.update(grow)).await?;
+        retry_during_election(|| document.update(grow)).await?;
         Ok((layout.key_partitions, retention))
     }
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::sync::Mutex;
 
-use super::api::{Api, NO_STREAM, has_code, leaderless, patiently};
+use super::api::{Api, NO_STREAM, has_code, leaderless, retry_during_election};
 use super::names::Stream;
 use super::url::Url;
 use crate::Error;
@@ -16,9 +16,6 @@ const DEFAULT_RETENTION: Duration = Duration::from_hours(95 * 24);
 const MARGIN: Duration = Duration::from_hours(24);
 /// It need only outlast the replication of one write. See `Document::write`.
 const DUPLICATE_WINDOW: Duration = Duration::from_mins(2);
-/// The leader that steps down picks its successor, so it can take a few tries.
-const MOST_ELECTIONS: usize = 20;
-const HANDOVER: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -31,13 +28,16 @@ pub(super) struct Streams<'a> {
     pub(super) api: &'a Api,
     pub(super) url: &'a Url,
     pub(super) may_create: bool,
+    /// JetStream puts a new stream on the servers that hold the fewest, and learns late of the last one.
+    pub(super) one_at_a_time: Mutex<()>,
 }
 
 impl Streams<'_> {
     /// Makes or checks the stream, and gives the longest retention that it can keep to.
     pub(super) async fn ensure(&self, kind: Kind, stream: &Stream) -> Result<Duration, Error> {
         let wanted = self.wanted(kind, stream);
-        let mut config = patiently(|| self.find_or_create(stream, &wanted)).await?["config"].take();
+        let mut config =
+            retry_during_election(|| self.find_or_create(stream, &wanted)).await?["config"].take();
         if let Some(fault) = self.fault(kind, &wanted, &config) {
             let name = &stream.name;
             return Err(Error::permanent(format!("the stream {name} cannot be used: {fault}")));
@@ -49,27 +49,6 @@ impl Streams<'_> {
             0 => Duration::MAX,
             nanos => Duration::from_nanos(nanos).saturating_sub(MARGIN),
         })
-    }
-
-    /// JetStream picks a new stream's leader at random. This gives its servers turns instead.
-    pub(super) async fn spread(&self, stream: &Stream, turn: u64) -> Result<(), Error> {
-        let name = &stream.name;
-        for _ in 0..MOST_ELECTIONS {
-            let info = patiently(|| self.find(stream)).await?;
-            let Some(leader) = info["cluster"]["leader"].as_str() else { break };
-            let followers = info["cluster"]["replicas"].as_array().into_iter().flatten();
-            let mut servers: Vec<_> = followers.filter_map(|peer| peer["name"].as_str()).collect();
-            servers.push(leader);
-            servers.sort_unstable();
-            let call = format!("STREAM.LEADER.STEPDOWN.{name}");
-            if servers[turn as usize % servers.len()] == leader
-                || self.api.call::<Value>(&call, json!({})).await.is_err()
-            {
-                break;
-            }
-            sleep(HANDOVER).await;
-        }
-        patiently(|| self.find(stream)).await.map(drop)
     }
 
     fn wanted(&self, kind: Kind, stream: &Stream) -> Value {
@@ -92,8 +71,9 @@ impl Streams<'_> {
 
     async fn find_or_create(&self, stream: &Stream, wanted: &Value) -> Result<Value, Error> {
         let name = &stream.name;
-        match self.find(stream).await {
+        match find(self.api, stream).await {
             Err(error) if has_code(&error, &[NO_STREAM]) && self.may_create => {
+                let _turn = self.one_at_a_time.lock().await;
                 self.api.call(&format!("STREAM.CREATE.{name}"), wanted.clone()).await.and_then(led)
             }
             Err(error) if has_code(&error, &[NO_STREAM]) => Err(Error::permanent(format!(
@@ -104,10 +84,6 @@ impl Streams<'_> {
             )),
             info => info,
         }
-    }
-
-    async fn find(&self, stream: &Stream) -> Result<Value, Error> {
-        self.api.call(&format!("STREAM.INFO.{}", stream.name), json!({})).await.and_then(led)
     }
 
     fn fault(&self, kind: Kind, wanted: &Value, config: &Value) -> Option<String> {
@@ -178,6 +154,10 @@ impl Streams<'_> {
         }
         Ok(())
     }
+}
+
+pub(super) async fn find(api: &Api, stream: &Stream) -> Result<Value, Error> {
+    api.call(&format!("STREAM.INFO.{}", stream.name), json!({})).await.and_then(led)
 }
 
 /// JetStream writes "no limit" as 0, as -1, or not at all.

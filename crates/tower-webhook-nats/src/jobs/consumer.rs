@@ -10,18 +10,20 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
-use tower_webhook::internal::Causes;
+use tower_webhook::internal::{Causes, lock};
 
 use super::message::JobMessage;
 use super::scan::Scan;
 use super::{Place, Queue};
+use crate::Error;
 use crate::cluster::Cluster;
-use crate::cluster::api::{NO_CONSUMER, TIMEOUT, has_code, leaderless, patiently, silence};
+use crate::cluster::api::{
+    NO_CONSUMER, TIMEOUT, has_code, leaderless, retry_during_election, silence,
+};
 use crate::cluster::document::Document;
 use crate::cluster::names::token;
 use crate::cluster::streams::{is_leaderless, number};
 use crate::keys::{Record, State};
-use crate::{Error, lock};
 
 /// A job that nobody has answered for is delivered again after this time.
 pub(crate) const ACK_WAIT: Duration = Duration::from_secs(10);
@@ -221,7 +223,7 @@ impl Consumers {
 
     async fn ensure(&self, queue: &Queue) -> Result<(), Error> {
         let checked = lock(&self.checked).entry(queue.clone()).or_default().clone();
-        let check = || Box::pin(patiently(|| self.find_or_create(queue)));
+        let check = || Box::pin(retry_during_election(|| self.find_or_create(queue)));
         checked.get_or_try_init(check).await.copied()
     }
 

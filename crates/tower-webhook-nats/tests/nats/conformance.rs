@@ -6,7 +6,7 @@ use test_support::Nats;
 use tower_webhook::DedupeStore;
 use tower_webhook::store::Token;
 use tower_webhook_inbox::testing::{Conformance, Part, Storage};
-use tower_webhook_nats::{Batch, Inbox, JetStream, Job, NatsStore};
+use tower_webhook_nats::{Inbox, JetStream, NatsStore};
 
 const LACKS: [Part; 10] = [
     Part::Ordering,
@@ -33,14 +33,6 @@ impl Storage for Streams {
 
     async fn store(&self) -> Arc<dyn DedupeStore> {
         Arc::new(NatsStore::connect(&self.0).await.unwrap())
-    }
-
-    fn job(job: &Job) -> &tower_webhook_inbox::Job<JetStream> {
-        job.common()
-    }
-
-    fn jobs(batch: &Batch) -> &[Job] {
-        batch
     }
 }
 

@@ -29,6 +29,20 @@ async fn replicas_that_start_together_spread_their_events_over_three_nodes() {
     assert_eq!(worked.concat().len(), 50);
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn partitions_spread_over_more_nodes_than_each_has_replicas() {
+    let cluster = Nats::start_cluster(4).await;
+    inbox(&cluster, "partitions=2&key_partitions=1").await;
+    inbox(&cluster, "partitions=4").await;
+    let mut leaders = Vec::new();
+    for partition in 0..4 {
+        leaders.push(cluster.leader(&format!("STREAM.INFO.webhook_jobs_{partition}")).await);
+    }
+    leaders.sort_unstable();
+    leaders.dedup();
+    assert!(leaders.len() >= 3, "only {leaders:?} lead");
+}
+
 #[tokio::test]
 async fn more_partitions_keep_all_events_and_keys() {
     let server = Nats::start("").await;

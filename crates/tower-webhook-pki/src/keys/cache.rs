@@ -1,7 +1,7 @@
 //! Keeps fetched keys. Strangers choose which ones are asked for, so everything here is bounded.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tower_webhook::BoxError;
 use tower_webhook::auth::AuthError;
-use tower_webhook::internal::Causes;
+use tower_webhook::internal::{Causes, lock};
 
 use super::documents::Withdrawn;
 use super::{Fetcher, PublicKey, get};
@@ -217,8 +217,4 @@ impl Allowance {
         }
         is_allowed
     }
-}
-
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
 }

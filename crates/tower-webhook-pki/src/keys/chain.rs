@@ -1,7 +1,7 @@
 //! Checks the certificate chain that Apple sends with each notification.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use aws_lc_rs::digest::{SHA256, digest};
@@ -9,6 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rustls_pki_types::{CertificateDer, UnixTime};
 use tower_webhook::auth::AuthError;
+use tower_webhook::internal::lock;
 use tower_webhook::{BoxError, Rejection};
 use webpki::{EndEntityCert, ExtendedKeyUsageValidator, KeyPurposeIdIter};
 use x509_cert::Certificate;
@@ -55,7 +56,7 @@ impl AppleChains {
     ) -> Result<Arc<PublicKey>, AuthError> {
         let chain = <&[String; 3]>::try_from(chain)
             .map_err(|_| malformed("the token does not have Apple's three certificates"))?;
-        let checked = || self.checked.lock().unwrap_or_else(PoisonError::into_inner);
+        let checked = || lock(&self.checked);
         if let Some((_, key)) = checked().iter().find(|(known, _)| known == chain) {
             return key.check_dates(at).map(|()| Arc::clone(key));
         }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use http::Request;
 use test_support::Logs;
 use tower_webhook::{Coverage, Signer, Verifier};
-use tower_webhook_pki::{Options, PayPal, TestKey, names};
+use tower_webhook_pki::{PayPal, PkiOptions, TestKey, names};
 
 use crate::fixtures::*;
 
@@ -138,8 +138,8 @@ async fn no_credential_is_kept_or_logged() {
 
 #[test]
 fn a_mistake_in_the_setup_is_named() {
-    let error = |name, edit: fn(&mut Options)| {
-        let mut options = Options::default();
+    let error = |name, edit: fn(&mut PkiOptions)| {
+        let mut options = PkiOptions::default();
         edit(&mut options);
         tower_webhook_pki::named(name, &options).unwrap_err().to_string()
     };

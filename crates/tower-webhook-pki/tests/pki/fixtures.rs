@@ -17,7 +17,7 @@ use tower_webhook::testing::TestClock;
 use tower_webhook::{
     BoxError, Draft, Outcome, Secrets, Sender, Signer, VerifiedEvent, Verifier, WebhookLayer,
 };
-use tower_webhook_pki::{Options, TestKey};
+use tower_webhook_pki::{PkiOptions, TestKey};
 
 pub(crate) static KEY: LazyLock<TestKey> = LazyLock::new(TestKey::generate);
 pub(crate) static STRANGER: LazyLock<TestKey> = LazyLock::new(TestKey::generate);
@@ -45,7 +45,7 @@ pub(crate) fn now() -> SystemTime {
 
 /// A sender by name, with what signs for it and what verifies it. Another key changes all three.
 pub(crate) fn named(name: &str, key: &TestKey) -> (Sender, String, String) {
-    let mut options = Options::default();
+    let mut options = PkiOptions::default();
     options.public_url = Some(URL.into());
     options.app_id = match name {
         "apple-app-store" => Some("1234".into()),

@@ -1,10 +1,11 @@
 //! In a backlog, a job's COMMIT also begins a transaction for the next job, which saves a round trip.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use tower_webhook::internal::lock;
 
 use super::transaction::roll_back;
 use crate::database::Connection;
@@ -36,7 +37,7 @@ struct State {
 impl Handover {
     /// Whether a job that is about to commit should begin the next transaction.
     pub(super) fn is_worthwhile(&self, begun: &Begun) -> bool {
-        let last_commit_at = self.lock().last_commit_at.replace(Instant::now());
+        let last_commit_at = lock(&self.0).last_commit_at.replace(Instant::now());
         last_commit_at.is_some_and(|time| time.elapsed() < MOMENT)
             && begun.left_pool_at.elapsed() < LONGEST_HOLD
             // A user's pool must get to recycle its connection between any two jobs.
@@ -45,7 +46,7 @@ impl Handover {
 
     pub(super) fn offer(self: Arc<Self>, begun: Begun) {
         let offer = {
-            let mut state = self.lock();
+            let mut state = lock(&self.0);
             state.offers += 1;
             let offer = state.offers;
             state.unused.insert(offer, begun);
@@ -53,7 +54,7 @@ impl Handover {
         };
         tokio::spawn(async move {
             sleep(MOMENT).await;
-            let unused = self.lock().unused.remove(&offer);
+            let unused = lock(&self.0).unused.remove(&offer);
             if let Some(begun) = unused {
                 Box::pin(roll_back(begun.client)).await;
             }
@@ -61,12 +62,8 @@ impl Handover {
     }
 
     pub(super) fn take(&self, begin: &str) -> Option<Begun> {
-        let mut state = self.lock();
+        let mut state = lock(&self.0);
         state.unused.extract_if(|_, begun| *begun.begin == *begin).next().map(|(_, begun)| begun)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -76,7 +73,7 @@ pub(super) struct Handovers(Mutex<HashMap<Arc<str>, Arc<Handover>>>);
 
 impl Handovers {
     pub(super) fn of(&self, endpoint: &Arc<str>) -> Arc<Handover> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&self.0);
         all.entry(endpoint.clone()).or_default().clone()
     }
 }

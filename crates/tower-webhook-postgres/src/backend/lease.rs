@@ -5,12 +5,13 @@
 //! beginning, to find rows that were committed late.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
+use tower_webhook::internal::lock;
 use tower_webhook_inbox::backend::{Lease, LeaseRequest, Leased, Leases, Limits};
 
 use super::stored;
@@ -65,7 +66,7 @@ impl Cursors {
     ) -> Result<Vec<String>, Error> {
         let start = Instant::now();
         let (rewinds, fresh, retries) = {
-            let mut state = self.lock();
+            let mut state = lock(&self.0);
             let rewinds = state.polls.take_if_due();
             let from = |kind: usize| -> Vec<_> {
                 let cursor = |name: &&str| state.endpoints.get(*name).filter(|_| !rewinds);
@@ -81,7 +82,7 @@ impl Cursors {
         let due: Vec<String> =
             database.call("SELECT webhook.due($1, $2, $3)", &parameters).value().await?;
         if rewinds {
-            let mut state = self.lock();
+            let mut state = lock(&self.0);
             state.polls.put_off(start);
             for name in &due {
                 state.endpoints.entry(name.clone()).or_default().rewind = Rewind(None);
@@ -134,15 +135,11 @@ impl Cursors {
 
     /// For events that have gone back to their old places.
     pub(super) fn rewind_all(&self) {
-        self.lock().endpoints.values_mut().for_each(|cursor| cursor.rewind = Rewind(None));
+        lock(&self.0).endpoints.values_mut().for_each(|cursor| cursor.rewind = Rewind(None));
     }
 
     fn change<T>(&self, name: &str, change: impl FnOnce(&mut Cursor) -> T) -> T {
-        change(self.lock().endpoints.entry(name.into()).or_default())
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        change(lock(&self.0).endpoints.entry(name.into()).or_default())
     }
 }
 

@@ -16,7 +16,8 @@ use std::time::Duration;
 use tokio_postgres::types::Type;
 use tower_webhook::store::{DedupeStore, Enqueued};
 use tower_webhook_inbox::backend::{
-    Backend, CRASH_ERROR, Lease, LeaseRequest, Leases, NewEvent, Outcome, SERVED_FOR, Settlement,
+    Backend, CRASH_ERROR, Disposition, Lease, LeaseRequest, Leases, NewEvent, SERVED_FOR,
+    Settlement,
 };
 use tower_webhook_inbox::operator::Deliveries;
 
@@ -64,11 +65,15 @@ impl Backend for Postgres {
     type Job = Job;
     type Batch = Batch;
 
+    fn inner(job: &Job) -> &tower_webhook_inbox::Job<Self> {
+        job
+    }
+
     async fn enqueue(&self, events: &[&NewEvent]) -> Result<Vec<Enqueued>, Error> {
         enqueue::enqueue(&self.database, events).await
     }
 
-    fn lone_callers(&self) -> usize {
+    fn max_unbatched_writes(&self) -> usize {
         if self.database.is_distant() { MOST_FOR_INTAKE } else { 1 }
     }
 
@@ -107,7 +112,7 @@ impl Backend for Postgres {
 
     async fn settle(&self, settlements: &[&Settlement]) -> Result<Vec<bool>, Error> {
         let are_done = settle::settle(&self.database, settlements).await?;
-        if settlements.iter().any(|settlement| settlement.outcome == Outcome::HandedBack) {
+        if settlements.iter().any(|settlement| settlement.outcome == Disposition::HandedBack) {
             self.cursors.rewind_all();
         }
         Ok(are_done)

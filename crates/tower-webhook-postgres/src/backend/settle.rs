@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
-use tower_webhook_inbox::backend::{Outcome, Settlement};
+use tower_webhook_inbox::backend::{Disposition, Settlement};
 
 use crate::Error;
 use crate::database::batch::column;
@@ -20,7 +20,7 @@ const PAUSE: Duration = Duration::from_millis(15);
 
 pub(super) async fn settle(database: &Database, all: &[&Settlement]) -> Result<Vec<bool>, Error> {
     // A job that its handler committed is done already, and this only tidies up.
-    let can_wait = |row: &&Settlement| row.outcome == Outcome::Committed && !row.is_awaited;
+    let can_wait = |row: &&Settlement| row.outcome == Disposition::Committed && !row.is_awaited;
     if FEW.contains(&all.len()) && all.iter().all(can_wait) {
         sleep(PAUSE).await;
     }
@@ -42,18 +42,18 @@ async fn send(
     spell: fn(&str) -> String,
 ) -> Result<Vec<i64>, Error> {
     let mut rows = all.to_vec();
-    rows.sort_by_key(|row| matches!(row.outcome, Outcome::Done | Outcome::Committed));
+    rows.sort_by_key(|row| matches!(row.outcome, Disposition::Done | Disposition::Committed));
     let (mut succeeded, mut delays, mut errors) = (Vec::new(), Vec::new(), Vec::new());
     for row in &rows {
         let (delay, error) = match &row.outcome {
-            Outcome::Done => {
+            Disposition::Done => {
                 succeeded.push(row.lease.token);
                 continue;
             }
-            Outcome::Committed => continue,
-            Outcome::Failed { delay, error } => (*delay, Some(spell(error))),
-            Outcome::Snoozed(delay) => (Some(*delay), None),
-            Outcome::HandedBack => (None, None),
+            Disposition::Committed => continue,
+            Disposition::Failed { delay, error } => (*delay, Some(spell(error))),
+            Disposition::Snoozed(delay) => (Some(*delay), None),
+            Disposition::HandedBack => (None, None),
         };
         delays.push(delay.map(millis));
         errors.push(error);

@@ -1,13 +1,14 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row, SimpleQueryMessage};
+use tower_webhook::internal::lock;
 use tower_webhook_inbox::backend::Lease;
 
 use super::Postgres;
@@ -36,7 +37,7 @@ pub(super) struct ParameterTypes(Mutex<HashMap<String, Arc<[Type]>>>);
 
 impl ParameterTypes {
     fn lock(&self) -> MutexGuard<'_, HashMap<String, Arc<[Type]>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -30,7 +30,7 @@ impl Call {
                 arrays.iter().map(|(value, kind)| (*value, member(kind))).collect();
             let start = Instant::now();
             match database.call(lone, &values).sending(bytes).rows().await {
-                // The other call reads a key that a handler's transaction has locked, without waiting.
+                // A handler's transaction has locked the key. The call for batches reads it without waiting.
                 Err(error) if error.is_busy() => {}
                 reply => {
                     let flag = reply?.first().map_or(Ok(None), |row| get(row, 0))?;

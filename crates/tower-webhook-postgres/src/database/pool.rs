@@ -6,12 +6,13 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::error::SqlState;
+use tower_webhook::internal::lock;
 
 use super::error::has_code;
 use crate::Error;
@@ -114,7 +115,7 @@ impl<S: Source> Pool<S> {
 
     /// Makes a change, and then serves whoever can be served.
     fn update(self: &Arc<Self>, change: impl FnOnce(&mut State<S>)) {
-        let mut state = self.lock();
+        let mut state = lock(&self.state);
         change(&mut state);
         let capacity = state.capacity(self.most);
         let distrusted_at = state.distrusted_at;
@@ -183,10 +184,6 @@ impl<S: Source> Pool<S> {
             });
         }
     }
-
-    fn lock(&self) -> MutexGuard<'_, State<S>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 type Waiter<S> = oneshot::Sender<Result<Checkout<S>, Error>>;
@@ -244,7 +241,7 @@ impl<S: Source> State<S> {
                 let reserve = if reserve > 1 { reserve - 1 } else { reserve };
                 let fits =
                     own < MOST_FOR_OPERATORS && slow + 1 + reserve + for_newcomers <= capacity;
-                // A command that only reads needs only one.
+                // A lone operator's query opens no spare connections.
                 fits.then_some(slow + 1 + reserve.min(slow))
             }
             // What is left must be open already, since the server may refuse to open it later.

@@ -20,14 +20,6 @@ impl Storage for Database {
         Arc::new(PostgresStore::connect(&self.0.url).await.unwrap())
     }
 
-    fn job(job: &Job) -> &tower_webhook_inbox::Job<Postgres> {
-        job
-    }
-
-    fn jobs(batch: &Batch) -> &[Job] {
-        batch
-    }
-
     async fn credit(job: &Job) -> Result<(), BoxError> {
         job.transaction().await?.execute(CREDIT, &[&job.id()]).await?;
         Ok(())

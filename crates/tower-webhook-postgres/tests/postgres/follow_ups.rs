@@ -64,7 +64,8 @@ async fn a_late_commit_of_a_split_batch_loses_no_follow_up() {
     let _worker = Running::start(inbox.worker().handle_batch(NAME, 2, handler).lease(HOUR));
     gate.until_seen(1).await;
 
-    let (receipts, client) = (receipts.lock().unwrap().clone(), database.connect().await);
+    let receipts = receipts.lock().unwrap().clone();
+    let client = database.connect().await;
     let complete = async |receipt| client.execute("SELECT webhook.complete($1)", &[receipt]).await;
     let started_again = complete(&receipts[0]).await.unwrap_err();
     assert_eq!(started_again.code().unwrap().code(), "WH001");

@@ -1,8 +1,9 @@
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
 use serde::Deserialize;
+use tower_webhook::internal::lock;
 use tower_webhook::store::async_trait;
 use tower_webhook::{BoxError, Confirmer, Event};
 
@@ -151,8 +152,4 @@ async fn look_up(api: &StripeApi, question: &Question) -> Result<bool, Failure> 
         Some(reply) if reply.json::<Fetched>()?.id == *id => Ok(true),
         Some(_) => Err(unexpected_reply().into()),
     }
-}
-
-fn lock(ledger: &Mutex<Ledger>) -> MutexGuard<'_, Ledger> {
-    ledger.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,11 +1,12 @@
 //! Stripe lists the newest event first. A stack in a file turns that round with one page in memory.
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tempfile::SpooledTempFile;
+use tower_webhook::internal::lock;
 
 use crate::Error;
 
@@ -64,7 +65,7 @@ impl Spool {
     ) -> Result<T, Error> {
         let (file, end) = (self.file.clone(), self.end);
         let result = tokio::task::spawn_blocking(move || {
-            let mut file = file.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut file = lock(&file);
             file.seek(SeekFrom::Start(end))?;
             work(&mut file)
         });

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use tower_webhook::BoxError;
-
-use crate::lock;
+use tower_webhook::internal::lock;
 
 /// How many of SQLite's instructions run between two looks at the time. Each prepared statement has a
 /// count of its own, which goes on from run to run. So a short statement that is kept reaches this, and

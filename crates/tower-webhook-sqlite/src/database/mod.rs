@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use rusqlite::Connection;
 use tower_webhook::BoxError;
+use tower_webhook::internal::lock;
 
 pub(crate) use self::error::{Fault, closure_error};
 use self::file::File;
@@ -22,8 +23,8 @@ use self::readers::Readers;
 pub(crate) use self::session::Survives;
 pub(crate) use self::writer::Synced;
 use self::writer::Writer;
+use crate::Error;
 use crate::tables::{Changes, format};
-use crate::{Error, lock};
 
 /// The files that this process has open. Each has one writer, so that all of its users share syncs
 /// and none polls for another's lock.

@@ -4,12 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use rusqlite::Connection;
 use tokio::sync::Semaphore;
+use tower_webhook::internal::lock;
 
 use super::error::Fault;
 use super::file::File;
 use super::guard::{CancelOnDrop, Cancellation, ReadGuard};
 use super::off_thread;
-use crate::{Error, lock};
+use crate::Error;
 
 const MOST_READERS: usize = 4;
 

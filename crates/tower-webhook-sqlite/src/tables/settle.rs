@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rusqlite::{Connection, Result, params};
-use tower_webhook_inbox::backend::{CRASH_ERROR, Lease, Outcome, Settlement};
+use tower_webhook_inbox::backend::{CRASH_ERROR, Disposition, Lease, Settlement};
 use tower_webhook_inbox::operator::Happening;
 
 use super::jobs::{Job, Status};
@@ -49,8 +49,9 @@ pub(crate) fn settle(changes: &mut Changes<'_>, settlement: &Settlement) -> Resu
     if job.status == Status::Done {
         return Ok(true);
     }
-    if job.is_committed || *outcome == Outcome::Done {
-        let error = if let Outcome::Failed { error, .. } = outcome { Some(&**error) } else { None };
+    if job.is_committed || *outcome == Disposition::Done {
+        let error =
+            if let Disposition::Failed { error, .. } = outcome { Some(&**error) } else { None };
         return changes.finish(job, took, error).map(|()| true);
     }
     if !job.is_running() {
@@ -58,8 +59,8 @@ pub(crate) fn settle(changes: &mut Changes<'_>, settlement: &Settlement) -> Resu
     }
     let (job, uncounted) = (Job { token: None, ..job }, job.attempts.saturating_sub(1));
     match outcome {
-        Outcome::Done | Outcome::Committed => {}
-        Outcome::Failed { delay, error } => {
+        Disposition::Done | Disposition::Committed => {}
+        Disposition::Failed { delay, error } => {
             let mut job = Job {
                 failures: job.failures + 1,
                 crashes: 0,
@@ -74,11 +75,13 @@ pub(crate) fn settle(changes: &mut Changes<'_>, settlement: &Settlement) -> Resu
                 None => changes.save(job, Status::Failed)?,
             }
         }
-        Outcome::Snoozed(delay) => {
+        Disposition::Snoozed(delay) => {
             let job = Job { attempts: uncounted, crashes: 0, is_snoozed: true, ..job };
             changes.retry_at(job, now + micros(*delay))?;
         }
-        Outcome::HandedBack => changes.save(Job { attempts: uncounted, ..job }, Status::Queued)?,
+        Disposition::HandedBack => {
+            changes.save(Job { attempts: uncounted, ..job }, Status::Queued)?
+        }
     }
     Ok(false)
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use tower_webhook::Event;
 use tower_webhook_inbox::backend::{
-    LeaseRequest, Leased, Limits, NewEvent, Outcome, Selection, Settlement, Walk,
+    Disposition, LeaseRequest, Leased, Limits, NewEvent, Selection, Settlement, Walk,
 };
 use tower_webhook_inbox::operator::Status;
 
@@ -47,7 +47,7 @@ impl Tables {
         self.write(|changes| lease::lease(changes, &request)).jobs
     }
 
-    fn end(&self, jobs: Vec<Leased>, outcome: &Outcome) {
+    fn end(&self, jobs: Vec<Leased>, outcome: &Disposition) {
         for Leased { lease, .. } in jobs {
             let settlement =
                 Settlement { lease, outcome: outcome.clone(), took: HOUR, is_awaited: false };
@@ -97,7 +97,7 @@ fn a_lease_passes_over_a_noisy_group() {
 fn a_lease_passes_over_retries_that_are_due_later() {
     let failing = |jobs| {
         let tables = Tables::new(jobs, 2);
-        let failed = Outcome::Failed { delay: Some(HOUR), error: "down".into() };
+        let failed = Disposition::Failed { delay: Some(HOUR), error: "down".into() };
         tables.end(tables.lease(jobs, Limits::default()), &failed);
         tables
     };
@@ -130,7 +130,7 @@ fn a_job_frees_its_group_once_when_it_commits() {
     assert_eq!(hold(), 0);
 
     assert_eq!(tables.lease(3, limits).len(), 1);
-    tables.end(first, &Outcome::Committed);
+    tables.end(first, &Disposition::Committed);
     assert_eq!(hold(), 1);
 }
 
@@ -138,7 +138,7 @@ fn a_job_frees_its_group_once_when_it_commits() {
 fn counts_and_pages_pass_over_history() {
     let finished = |jobs| {
         let tables = Tables::new(jobs, 1);
-        tables.end(tables.lease(jobs - 30, Limits::default()), &Outcome::Done);
+        tables.end(tables.lease(jobs - 30, Limits::default()), &Disposition::Done);
         tables
     };
     assert_flat("counts", finished, |Tables(connection)| {

@@ -176,7 +176,7 @@ async fn a_shutdown_stops_a_closure_and_hands_its_job_back() {
     put(inbox, [event(1)]).await;
     let (started, has_started) = tokio::sync::oneshot::channel();
     let started = Arc::new(Mutex::new(Some(started)));
-    let worker = inbox.worker().drain_timeout(Duration::from_millis(1));
+    let worker = inbox.worker().shutdown_timeout(Duration::from_millis(1));
     let worker = worker.handle(NAME, move |job: Job| {
         let started = started.lock().unwrap().take().unwrap();
         async move {
@@ -250,9 +250,11 @@ async fn a_job_whose_sync_fails_is_told_that_it_is_committed() {
             credit(&job).await
         }
     });
-    worker.run_until_idle().await.unwrap();
+    // A lease may share the sync that fails, and only a running worker outlasts that.
+    worker
+        .run(eventually("it is done", async || entry(inbox, "1").await.status == Status::Done))
+        .await;
     assert_says(seen.try_recv().unwrap(), "is committed, but not yet synced");
-    assert_eq!(entry(inbox, "1").await.status, Status::Done);
     assert_eq!(ledger(inbox).await, ["1"]);
 }
 

@@ -17,14 +17,6 @@ impl Storage for Site {
         Arc::new(SqliteStore::connect(&self.path).await.unwrap())
     }
 
-    fn job(job: &Job) -> &tower_webhook_inbox::Job<Sqlite> {
-        job
-    }
-
-    fn jobs(batch: &Batch) -> &[Job] {
-        batch
-    }
-
     async fn credit(job: &Job) -> Result<(), BoxError> {
         credit(job).await
     }

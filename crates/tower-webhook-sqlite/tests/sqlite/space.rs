@@ -36,6 +36,9 @@ async fn a_full_database_is_not_ready_and_uses_no_attempt() {
         Ok(job.commit(|tx| tx.execute_batch("INSERT INTO ledger VALUES (zeroblob(99999))")).await?)
     });
     assert_eq!(worker.run_until_idle().await.unwrap().failed, 0);
+    let worker = inbox.worker().max_attempts(1);
+    let worker = worker.handle(NAME, async |job: Job| Ok(job.enqueue("email", &large(1)).await?));
+    assert_eq!(worker.run_retries_now().await.unwrap().failed, 0);
     assert_eq!(entry(inbox, "1").await.attempts, 0);
 
     pragma(inbox, "max_page_count = 100000").await;

@@ -5,11 +5,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 
 use crate::admit::buffer::Buffer;
+use crate::support::lock;
 
 /// Bodies in handlers cannot be dropped, so large ones leave an eighth of the budget to those below
 /// this size.
@@ -30,7 +31,7 @@ type Place = (usize, u64);
 
 impl Budget {
     fn parked(&self) -> MutexGuard<'_, BTreeMap<Place, Upload>> {
-        self.parked.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.parked)
     }
 
     fn drop_one_larger_than(&self, size: usize) -> bool {

@@ -1,6 +1,6 @@
 //! Examines a few of the requests whose signature does not match, and logs why it does not.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use http::Request;
@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use crate::admit::reply::Mismatch;
 use crate::admit::route::Route;
 use crate::diagnose::{Cause, examine};
+use crate::support::lock;
 
 const LARGEST_BODY: usize = 256 * 1024;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(10);
@@ -31,7 +32,7 @@ struct State {
 
 impl Sampler {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -1,7 +1,7 @@
 //! A sender as data, for a settings file. `docs/custom-senders.md` lists the keys.
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use http::{Method, StatusCode};
@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 use super::scheme::{Algorithm, Encoding, Part, Scheme};
 use super::{BasicAuth, Handshake, HeaderToken, Profile, Sender};
 use crate::event::{Batch, Field, TimeFormat};
+use crate::support::lock;
 
 /// Reads a sender's description, and refuses one that [`Sender::check`] would.
 ///
@@ -258,7 +259,7 @@ impl<'de> Deserialize<'de> for Text {
 impl From<String> for Text {
     fn from(text: String) -> Self {
         static KEPT: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-        let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&KEPT);
         let text = kept.get(text.as_str()).copied().unwrap_or_else(|| text.leak());
         kept.insert(text);
         Self(text)

@@ -1,9 +1,10 @@
 //! Tells a connection that keeps us waiting from one that waits for us.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll};
 
+use crate::support::lock;
 use http_body::{Body, Frame, SizeHint};
 use tokio::time::Instant;
 
@@ -68,7 +69,7 @@ impl Activity {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -1,5 +1,5 @@
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, UNIX_EPOCH};
 
 use async_trait::async_trait;
@@ -7,8 +7,8 @@ use hashbrown::HashMap;
 
 use super::finished::{Finished, Millis};
 use super::{Claim, DedupeStore, Key, StoreError, Token};
-use crate::support::Clock;
 use crate::support::telemetry::{Throttle, warn_throttled};
+use crate::support::{Clock, lock};
 
 /// A [`DedupeStore`] in this process's memory. **It forgets on restart**, and replicas do not share it.
 ///
@@ -49,10 +49,6 @@ impl MemoryStore {
     #[must_use]
     pub fn clock(self, clock: impl Clock) -> Self {
         Self { clock: Arc::new(clock), ..self }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Keys> {
-        self.keys.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn now(&self) -> Millis {
@@ -97,7 +93,7 @@ impl DedupeStore for MemoryStore {
         _: Duration,
     ) -> Result<Claim, StoreError> {
         let now = self.now();
-        let mut keys = self.lock();
+        let mut keys = lock(&self.keys);
         if keys.finished.expiry(key).is_some_and(|expiry| expiry > now) {
             return Ok(Claim::Done);
         }
@@ -115,7 +111,7 @@ impl DedupeStore for MemoryStore {
     async fn complete(&self, key: &Key, retention: Duration) -> Result<(), StoreError> {
         let now = self.now();
         let expiry = after(now, retention);
-        let mut keys = self.lock();
+        let mut keys = lock(&self.keys);
         if keys.claims.remove(key).is_none() {
             if keys.finished.extend(key, now, expiry) {
                 return Ok(());
@@ -128,7 +124,7 @@ impl DedupeStore for MemoryStore {
     }
 
     async fn release(&self, key: &Key, token: Token) -> Result<(), StoreError> {
-        let mut keys = self.lock();
+        let mut keys = lock(&self.keys);
         if keys.claims.get(key).is_some_and(|(holder, _)| *holder == token) {
             keys.claims.remove(key);
         }

@@ -16,3 +16,8 @@ pub use self::outcome::{Outcome, outcome_status};
 pub(crate) use self::random::{random, random_hex};
 pub(crate) use self::setting::{DAY, DEFAULT_RETENTION, MIB};
 pub(crate) use self::within::within;
+
+/// Nothing in these crates leaves its data half changed, so a panic elsewhere need not spread.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

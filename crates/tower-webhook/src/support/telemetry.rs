@@ -1,8 +1,9 @@
 //! Logs that junk cannot flood, and metrics. No metric's label comes from a request.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
+use crate::support::lock;
 use tokio::time::Instant;
 
 /// Lets a few lines through in each period, and counts the rest.
@@ -22,7 +23,7 @@ impl Throttle {
 
     /// If this line may be logged: how many were suppressed since the last one.
     pub fn admit(&self) -> Option<u64> {
-        let mut period = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut period = lock(&self.0);
         if period.start.is_none_or(|start| start.elapsed() >= Self::PERIOD) {
             (period.start, period.logged) = (Some(Instant::now()), 0);
         }

@@ -2,7 +2,7 @@
 
 mod conformance;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -13,8 +13,8 @@ pub use self::conformance::{Conformance, Violation};
 use crate::auth::{Secret, Signer};
 use crate::event::Event;
 use crate::provider::Sender;
-use crate::support::Clock;
 use crate::support::random_hex;
+use crate::support::{Clock, lock};
 
 /// A POST to `uri` with this body, signed now as the provider would sign it.
 ///
@@ -83,7 +83,7 @@ impl TestClock {
     }
 
     fn time(&self) -> MutexGuard<'_, SystemTime> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

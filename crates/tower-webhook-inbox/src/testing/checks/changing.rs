@@ -35,7 +35,7 @@ pub(super) async fn a_discarded_event_never_runs_and_stays_a_duplicate<S: Storag
     let discarded = ["failed", "retrying", "pending"].map(event);
     assert_eq!(rig.offer(NAME, &discarded).await, [Enqueued::Duplicate; 3]);
     assert_eq!(ids(&rig.take().await), NONE);
-    assert!(rig.settle(&running, Outcome::Done).await);
+    assert!(rig.settle(&running, Disposition::Done).await);
     rig.assert_counts_agree().await;
 }
 
@@ -43,7 +43,7 @@ pub(super) async fn a_replay_runs_a_finished_event_again<S: Storage>(rig: &Rig<S
     rig.put_one_of_each().await;
     rig.settle(&rig.next().await, failure(Some(Duration::ZERO))).await;
     let first_run = rig.next().await;
-    rig.settle(&first_run, Outcome::Done).await;
+    rig.settle(&first_run, Disposition::Done).await;
     assert_eq!(rig.apply(Action::Replay, Filter::new()).await, 2);
     assert_eq!(rig.apply(Action::Replay, Filter::new()).await, 0);
     assert_eq!(rig.apply(Action::Replay, Filter::new().status(Status::Discarded)).await, 1);
@@ -51,11 +51,11 @@ pub(super) async fn a_replay_runs_a_finished_event_again<S: Storage>(rig: &Rig<S
     rig.assert_counts_agree().await;
 
     // The worker of the first run repeats itself, since it never heard the answer.
-    rig.settle(&first_run, Outcome::Done).await;
+    rig.settle(&first_run, Disposition::Done).await;
     let jobs = rig.take().await;
     assert_eq!(sorted(ids(&jobs)), ["discarded", "done", "pending"]);
     assert!(jobs.iter().all(|job| job.failures == 0 && job.event.body() == "{}"));
-    rig.settle_all(&jobs, Outcome::Done).await;
+    rig.settle_all(&jobs, Disposition::Done).await;
     assert_eq!(rig.stats(NAME).await.done, 3);
 }
 
@@ -93,7 +93,7 @@ pub(super) async fn bulk_changes_and_pruning_go_in_batches<S: Storage>(rig: &Rig
     let all = Filter::new();
     assert_eq!(rig.inbox.apply(Action::Retry, &all, |n| progress.push(n)).await.unwrap(), 1100);
     assert_eq!(progress, [1000, 1100]);
-    rig.settle_all(&rig.take().await, Outcome::Done).await;
+    rig.settle_all(&rig.take().await, Disposition::Done).await;
     assert_eq!(rig.stats(NAME).await.done, 1100);
     assert_eq!(rig.prune(NAME).await, 1100);
     rig.assert_counts_agree().await;
@@ -105,7 +105,7 @@ pub(super) async fn pruning_removes_only_what_finished_long_enough_ago<S: Storag
     rig.finish_in_turn(OTHER).await;
     assert_eq!(rig.inbox.prune(None, LONG, drop).await.unwrap(), 0);
     let before = rig.moment().await;
-    rig.settle(&running, Outcome::Done).await;
+    rig.settle(&running, Disposition::Done).await;
 
     let (mut from, mut removed) = (None, 0);
     loop {

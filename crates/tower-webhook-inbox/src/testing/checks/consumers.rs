@@ -39,7 +39,7 @@ pub(super) async fn a_resend_queues_only_those_that_failed<S: Storage>(rig: &Rig
 }
 
 pub(super) async fn one_that_is_added_later_gets_only_new_events<S: Storage>(rig: &Rig<S>) {
-    rig.put_ended(event("done"), Outcome::Done).await;
+    rig.put_ended(event("done"), Disposition::Done).await;
     rig.put([event("pending")]).await;
     let answers = rig.offer(NAME, &["done", "pending", "new"].map(shared)).await;
     assert_eq!(answers, [Duplicate, Duplicate, Stored]);
@@ -64,7 +64,7 @@ pub(super) async fn the_body_stays_until_the_last_is_pruned<S: Storage>(rig: &Ri
         assert_eq!((rig.prune(first).await, rig.prune(last).await), (1, 0));
         let job = rig.next_for(last, LONG).await;
         assert_eq!(job.event.body(), shared(id).body());
-        rig.settle(&job, Outcome::Done).await;
+        rig.settle(&job, Disposition::Done).await;
         assert_eq!(rig.apply(Action::Replay, Filter::new().id(id)).await, 1);
         assert_eq!(rig.finish_in_turn(last).await, [id]);
         assert_eq!(rig.prune(last).await, 1);

@@ -40,8 +40,12 @@ pub(super) async fn counts_agree_with_lists_after_any_sequence<S: Storage>(rig: 
             0..3 => drop(rig.send(if id.len() == 2 { shared } else { event(id) }).await),
             3 | 4 => held.extend(rig.lease_all(request([NAME, OTHER][step % 2])).await),
             5..8 if !held.is_empty() => {
-                let outcomes =
-                    [Outcome::Done, failure(None), failure(Some(LONG)), Outcome::HandedBack];
+                let outcomes = [
+                    Disposition::Done,
+                    failure(None),
+                    failure(Some(LONG)),
+                    Disposition::HandedBack,
+                ];
                 let job = held.swap_remove(random.usize(..held.len()));
                 rig.settle(&job, random.choice(outcomes).unwrap()).await;
             }

@@ -36,7 +36,7 @@ pub(super) async fn all_consumers_of_an_event_go_with_it<S: Storage>(rig: &Rig<S
     let change = Change { action: Action::Erase, numbers, status: Some(Status::Done), by: None };
     assert_ne!(rig.backend.change(&change).await.unwrap(), 0, "erasing ignores the status");
 
-    assert!(!rig.settle(&running, Outcome::Done).await);
+    assert!(!rig.settle(&running, Disposition::Done).await);
     assert_eq!(rig.offer(NAME, &["first", "second"].map(shared)).await, [Enqueued::Duplicate; 2]);
     assert_eq!(rig.list(Filter::new()).await, ["kept", "kept"]);
     rig.assert_counts_agree().await;
@@ -45,7 +45,7 @@ pub(super) async fn all_consumers_of_an_event_go_with_it<S: Storage>(rig: &Rig<S
 pub(super) async fn the_key_stays_for_a_whole_retention_from_then<S: Storage>(rig: &Rig<S>) {
     let retention = 10 * SHORT;
     let brief = || event(1).with_retention(retention);
-    rig.put_ended(brief(), Outcome::Done).await;
+    rig.put_ended(brief(), Disposition::Done).await;
     tokio::time::sleep(retention).await;
     let erased_at = rig.moment().await;
     assert_eq!(rig.apply(Action::Erase, with_id("1")).await, 1);
@@ -58,8 +58,8 @@ pub(super) async fn the_key_stays_for_a_whole_retention_from_then<S: Storage>(ri
 }
 
 pub(super) async fn a_lane_loses_its_marks_and_moves_on<S: Storage>(rig: &Rig<S>) {
-    rig.put_ended(ordered("a", 9), Outcome::Done).await;
-    rig.put_ended(ordered("b", 9), Outcome::Done).await;
+    rig.put_ended(ordered("a", 9), Disposition::Done).await;
+    rig.put_ended(ordered("b", 9), Disposition::Done).await;
     rig.put([ordered("a", 1), ordered("a", 2), ordered("a", 3), ordered("a", 4)]).await;
     rig.settle(&rig.next().await, failure(Some(LONG))).await;
     for id in ["a9", "a3", "a1"] {
@@ -71,7 +71,7 @@ pub(super) async fn a_lane_loses_its_marks_and_moves_on<S: Storage>(rig: &Rig<S>
     assert_eq!(rig.next().await.marks.len(), 1, "another lane keeps its marks");
 
     assert_eq!(rig.apply(Action::Erase, with_id("a2")).await, 1);
-    rig.settle_all(&head, Outcome::Done).await;
+    rig.settle_all(&head, Disposition::Done).await;
     let head = rig.take().await;
     assert_eq!((ids(&head), head[0].marks.len()), (vec!["a4"], 0));
 }

@@ -57,14 +57,14 @@ pub(super) async fn pages_miss_and_repeat_nothing_while_events_arrive<S: Storage
 }
 
 pub(super) async fn each_condition_narrows_a_list<S: Storage>(rig: &Rig<S>) {
-    let fail = |delay, error: &str| Outcome::Failed { delay, error: error.into() };
-    rig.put_ended(event(1).with_event_type("paid").with_tenant("acme"), Outcome::Done).await;
+    let fail = |delay, error: &str| Disposition::Failed { delay, error: error.into() };
+    rig.put_ended(event(1).with_event_type("paid").with_tenant("acme"), Disposition::Done).await;
     let first = rig.moment().await;
     rig.put_ended(event(2).with_event_type("paid").with_group("shop"), fail(None, "100% bad"))
         .await;
     let second = rig.moment().await;
     rig.put_ended(event(3).with_ordering_key("sub_1"), fail(Some(LONG), "1000 bad")).await;
-    rig.put_ended(event(4), Outcome::Snoozed(LONG)).await;
+    rig.put_ended(event(4), Disposition::Snoozed(LONG)).await;
     rig.put([event(5).with_event_type("paid.late").with_tenant("acme2")]).await;
     let (all, two) = (Filter::new, rig.entry("2").await);
     for (filter, expected) in [
@@ -129,7 +129,7 @@ pub(super) async fn a_rare_event_is_found_behind_many_others<S: Storage>(rig: &R
 }
 
 pub(super) async fn failing_events_are_grouped_and_changed_by_cause<S: Storage>(rig: &Rig<S>) {
-    let fail = |delay, error: &str| Outcome::Failed { delay, error: error.into() };
+    let fail = |delay, error: &str| Disposition::Failed { delay, error: error.into() };
     rig.put_ended(event("mended"), fail(Some(Duration::ZERO), "timed out")).await;
     rig.finish_in_turn(NAME).await;
     rig.put_ended(event(1).with_event_type("paid"), fail(None, "no customer cus_1")).await;

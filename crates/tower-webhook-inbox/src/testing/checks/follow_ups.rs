@@ -36,9 +36,11 @@ pub(super) async fn one_is_stored_when_its_job_becomes_done<S: Storage>(rig: &Ri
 
 pub(super) async fn none_is_left_of_an_attempt_that_did_not_succeed<S: Storage>(rig: &Rig<S>) {
     rig.put([event("job")]).await;
-    for outcome in
-        [failure(Some(Duration::ZERO)), Outcome::Snoozed(Duration::ZERO), Outcome::HandedBack]
-    {
+    for outcome in [
+        failure(Some(Duration::ZERO)),
+        Disposition::Snoozed(Duration::ZERO),
+        Disposition::HandedBack,
+    ] {
         let job = rig.next().await;
         rig.follow(&job, "rolled back").await.roll_back().await;
         rig.settle(&job, outcome).await;
@@ -92,7 +94,7 @@ pub(super) async fn a_known_key_drops_one_but_a_claim_does_not<S: Storage>(rig: 
     let (jobs, mut settlements) = (rig.take().await, Vec::new());
     for (job, id) in jobs.iter().zip(wanted) {
         let is_committed = rig.follow(job, id).await.commit().await.unwrap();
-        let outcome = if is_committed { Outcome::Committed } else { Outcome::Done };
+        let outcome = if is_committed { Disposition::Committed } else { Disposition::Done };
         settlements.push(settlement(job, outcome));
     }
     let answers = rig.backend.settle(&settlements.iter().collect::<Vec<_>>()).await.unwrap();
@@ -124,10 +126,10 @@ pub(super) async fn each_tenant_gets_one_and_a_replay_adds_none<S: Storage>(rig:
 pub(super) async fn a_split_batch_keeps_those_of_the_runs_that_succeeded<S: Storage>(rig: &Rig<S>) {
     rig.put((0..8).map(event)).await;
     let worker = rig.inbox.worker().handle_batch(NAME, 8, async |batch| {
-        let jobs = S::jobs(&batch);
-        let is_bad = jobs.iter().any(|job| S::job(job).id() == "5");
+        let jobs = &*batch;
+        let is_bad = jobs.iter().any(|job| S::Backend::inner(job).id() == "5");
         for job in jobs {
-            let job = S::job(job);
+            let job = S::Backend::inner(job);
             let id =
                 if is_bad { format!("{} among {}", job.id(), jobs.len()) } else { job.id().into() };
             job.enqueue(OTHER, &event(id)).await?;
@@ -149,6 +151,6 @@ pub(super) async fn an_ordered_one_joins_its_lane<S: Storage>(rig: &Rig<S>) {
     for id in ["a2", "a3", "a4"] {
         let head = rig.take().await;
         assert_eq!(ids(&head), [id]);
-        rig.settle_all(&head, Outcome::Done).await;
+        rig.settle_all(&head, Disposition::Done).await;
     }
 }

@@ -50,7 +50,7 @@ pub(super) async fn only_unpaused_endpoints_with_due_jobs_are_due<S: Storage>(ri
     rig.put_at("unasked", [event(1)]).await;
     rig.put_ended(event("later"), failure(Some(LONG))).await;
     rig.put_ended(event("failed"), failure(None)).await;
-    rig.put_ended(event("done"), Outcome::Done).await;
+    rig.put_ended(event("done"), Disposition::Done).await;
     assert_eq!(due().await, NONE);
 
     let elsewhere = rig.storage.open().await;
@@ -75,10 +75,10 @@ pub(super) async fn only_unpaused_endpoints_with_due_jobs_are_due<S: Storage>(ri
 pub(super) async fn each_outcome_is_recorded<S: Storage>(rig: &Rig<S>) {
     let outcomes = [
         ("later", failure(Some(LONG))),
-        ("done", Outcome::Done),
+        ("done", Disposition::Done),
         ("failed", failure(None)),
-        ("snoozed", Outcome::Snoozed(LONG)),
-        ("back", Outcome::HandedBack),
+        ("snoozed", Disposition::Snoozed(LONG)),
+        ("back", Disposition::HandedBack),
     ];
     rig.put(outcomes.iter().map(|(id, _)| event(id))).await;
     let (jobs, before) = (rig.take().await, rig.moment().await);
@@ -113,10 +113,10 @@ pub(super) async fn only_failures_use_up_attempts<S: Storage>(rig: &Rig<S>) {
     rig.put([event(1)]).await;
     for (attempt, failures, outcome) in [
         (1, 0, failure(Some(Duration::ZERO))),
-        (2, 1, Outcome::Snoozed(Duration::ZERO)),
-        (2, 1, Outcome::HandedBack),
+        (2, 1, Disposition::Snoozed(Duration::ZERO)),
+        (2, 1, Disposition::HandedBack),
         (2, 1, failure(Some(Duration::ZERO))),
-        (3, 2, Outcome::Done),
+        (3, 2, Disposition::Done),
     ] {
         let job = rig.next().await;
         assert_eq!((job.attempt, job.failures), (attempt, failures), "before {outcome:?}");
@@ -131,7 +131,7 @@ pub(super) async fn jobs_that_are_handed_back_keep_their_place<S: Storage>(rig: 
     let taken = [rig.next().await, rig.next().await];
     tick().await;
     for job in taken.iter().rev() {
-        rig.settle(job, Outcome::HandedBack).await;
+        rig.settle(job, Disposition::HandedBack).await;
     }
     assert_eq!(rig.finish_in_turn(NAME).await, ["1", "2", "3", "4", "5", "6"]);
 }
@@ -173,7 +173,7 @@ pub(super) async fn a_hasty_lease_overlooks_no_job_for_long<S: Storage>(rig: &Ri
     rig.put([event("new")]).await;
     eventually("a new job is leased", async || ids(&rig.lease_all(hasty()).await) == ["new"]).await;
     let elsewhere = rig.storage.open().await;
-    elsewhere.0.backend.settle(&[&settlement(&old, Outcome::HandedBack)]).await.unwrap();
+    elsewhere.0.backend.settle(&[&settlement(&old, Disposition::HandedBack)]).await.unwrap();
     eventually("an old job is leased", async || ids(&rig.lease_all(hasty()).await) == ["old"])
         .await;
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::time::Instant;
+use tower_webhook::internal::lock;
 
 use super::groups::{group, letters};
 use super::prelude::*;
 use crate::backend::Limits;
-use crate::lock;
 
 fn within(limits: Limits) -> LeaseRequest<'static> {
     LeaseRequest { limits, ..request(NAME) }
@@ -32,7 +32,7 @@ pub(super) async fn racing_workers_keep_to_the_concurrency<S: Storage>(rig: &Rig
     let held = race(each_group).await;
     assert_eq!(letters(&ids(&held)), "aabuu");
     let first = held.iter().find(|job| job.event.id() == "a0").unwrap();
-    rig.settle(first, Outcome::Done).await;
+    rig.settle(first, Disposition::Done).await;
     assert_eq!(ids(&race(each_group).await), ["a2"]);
 
     let in_all = Limits { concurrency: Some(8), ..Limits::default() };
@@ -62,7 +62,7 @@ pub(super) async fn a_rate_holds_jobs_back_and_says_for_how_long<S: Storage>(rig
         let jobs = rig.lease_all(asked()).await;
         assert_eq!(jobs.len(), expected, "{limits:?}");
         assert!(jobs.iter().all(|job| job.starts_in <= Limits::HORIZON));
-        rig.settle_all(&jobs, Outcome::Done).await;
+        rig.settle_all(&jobs, Disposition::Done).await;
 
         rig.backend.expire().await.unwrap();
         let refused = elsewhere.0.backend.lease(&asked()).await.unwrap();

@@ -28,7 +28,7 @@ mod prelude {
     pub(super) use tower_webhook::{BoxError, Event};
 
     pub(super) use crate::Inbox;
-    pub(super) use crate::backend::{Backend, LeaseRequest, Outcome, Records};
+    pub(super) use crate::backend::{Backend, Disposition, LeaseRequest, Records};
     pub(super) use crate::operator::{Action, Filter, Status};
     pub(super) use crate::testing::Storage;
     pub(super) use crate::testing::handlers::*;

@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use tower_webhook::internal::lock;
 
 use super::prelude::*;
-use crate::{Retry, lock};
+use crate::Retry;
 
 fn in_lane(id: &str, seconds: u64) -> Event {
     event(id).with_ordering_key("a").with_occurred_at(time(seconds))
@@ -31,14 +32,14 @@ pub(super) async fn a_running_event_holds_up_its_own_lane_only<S: Storage>(rig: 
     rig.put_at(OTHER, [ordered("a", 3)]).await;
     assert_eq!(sorted(ids(&rig.take().await)), ["a2", "b9"]);
     assert_eq!(rig.finish_in_turn(OTHER).await, ["a3"]);
-    rig.settle(&running, Outcome::Done).await;
+    rig.settle(&running, Disposition::Done).await;
     assert_eq!(ids(&rig.take().await), ["a1"]);
 }
 
 pub(super) async fn the_head_is_chosen_anew_when_a_job_goes_back<S: Storage>(rig: &Rig<S>) {
     for (key, outcome) in [
-        ("a", Some(Outcome::HandedBack)),
-        ("b", Some(Outcome::Snoozed(Duration::ZERO))),
+        ("a", Some(Disposition::HandedBack)),
+        ("b", Some(Disposition::Snoozed(Duration::ZERO))),
         ("c", Some(failure(Some(Duration::ZERO)))),
         ("d", None),
     ] {
@@ -52,7 +53,7 @@ pub(super) async fn the_head_is_chosen_anew_when_a_job_goes_back<S: Storage>(rig
         for seconds in [1, 5, 9] {
             let head = rig.take().await;
             assert_eq!(ids(&head), [format!("{key}{seconds}")]);
-            rig.settle_all(&head, Outcome::Done).await;
+            rig.settle_all(&head, Disposition::Done).await;
         }
     }
 }
@@ -74,19 +75,19 @@ pub(super) async fn a_failing_event_holds_its_lane_until_it_has_failed<S: Storag
     assert_eq!(ids(&running), ["a2"]);
     assert_eq!(rig.apply(Action::Retry, with_id("a1")).await, 1);
     assert_eq!(ids(&rig.take().await), NONE, "a retried event waits for the one that runs");
-    rig.settle_all(&running, Outcome::Done).await;
+    rig.settle_all(&running, Disposition::Done).await;
     assert_eq!(rig.finish_in_turn(NAME).await, ["a1", "a3"]);
 }
 
 pub(super) async fn a_resent_or_replayed_event_joins_its_lane<S: Storage>(rig: &Rig<S>) {
-    rig.put_ended(ordered("a", 1), Outcome::Done).await;
+    rig.put_ended(ordered("a", 1), Disposition::Done).await;
     rig.put_ended(ordered("a", 2), failure(None)).await;
     rig.put([ordered("a", 3), ordered("a", 4)]).await;
     let running = rig.next().await;
     rig.put([ordered("a", 2)]).await;
     assert_eq!(rig.apply(Action::Replay, with_id("a1")).await, 1);
     assert_eq!(ids(&rig.take().await), NONE);
-    rig.settle(&running, Outcome::Done).await;
+    rig.settle(&running, Disposition::Done).await;
     assert_eq!(rig.finish_in_turn(NAME).await, ["a1", "a2", "a4"]);
 }
 
@@ -136,7 +137,7 @@ pub(super) async fn a_batch_holds_one_event_of_each_lane<S: Storage>(rig: &Rig<S
     let gate = Gate::opened();
     let batches = gate.clone();
     let worker = rig.inbox.worker().handle_batch(NAME, 10, move |batch| {
-        let ids = sorted(S::jobs(&batch).iter().map(|job| S::job(job).id()));
+        let ids = sorted(batch.iter().map(|job| S::Backend::inner(job).id()));
         batches.note(&ids.join(" "));
         async { Ok(()) }
     });
@@ -175,7 +176,7 @@ pub(super) async fn only_a_newer_done_event_of_the_lane_supersedes<S: Storage>(r
         rig.apply(Action::Discard, Filter::new()).await;
         assert_eq!(rig.prune(NAME).await, 1);
     }
-    rig.put_ended(ordered("a", 7), Outcome::Done).await;
+    rig.put_ended(ordered("a", 7), Disposition::Done).await;
     rig.put([ordered("a", 8)]).await;
     let marks = [("", 7), ("invoice.paid", 500), ("sub.created", 98), ("sub.deleted", 100)];
     let marks = marks.into_iter().chain([("sub.updated", 101)]);
@@ -184,12 +185,12 @@ pub(super) async fn only_a_newer_done_event_of_the_lane_supersedes<S: Storage>(r
 }
 
 pub(super) async fn a_mark_expires_with_its_key<S: Storage>(rig: &Rig<S>) {
-    rig.put_ended(ordered("a", 5).with_retention(SHORT), Outcome::Done).await;
+    rig.put_ended(ordered("a", 5).with_retention(SHORT), Disposition::Done).await;
     rig.put([ordered("a", 1)]).await;
     eventually("the mark is gone", async || {
         rig.prune(NAME).await;
         let job = rig.next().await;
-        rig.settle(&job, Outcome::HandedBack).await;
+        rig.settle(&job, Disposition::HandedBack).await;
         job.marks.is_empty()
     })
     .await;

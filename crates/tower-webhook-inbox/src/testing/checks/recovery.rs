@@ -32,18 +32,18 @@ pub(super) async fn a_former_holder_changes_nothing<S: Storage>(rig: &Rig<S>) {
     assert_eq!(rig.backend.renew(&both, LONG).await.unwrap(), [holder.lease]);
     let before = rig.entry("1").await;
     for outcome in [
-        Outcome::Done,
-        Outcome::Committed,
+        Disposition::Done,
+        Disposition::Committed,
         failure(None),
         failure(Some(Duration::ZERO)),
-        Outcome::Snoozed(Duration::ZERO),
-        Outcome::HandedBack,
+        Disposition::Snoozed(Duration::ZERO),
+        Disposition::HandedBack,
     ] {
         assert!(!rig.settle(&former, outcome.clone()).await, "{outcome:?} finishes nothing");
         assert_eq!(rig.entry("1").await, before, "{outcome:?} changes nothing");
     }
 
-    assert!(rig.settle(&holder, Outcome::Done).await);
+    assert!(rig.settle(&holder, Disposition::Done).await);
     assert_eq!(rig.backend.renew(&both, LONG).await.unwrap(), []);
     assert_eq!(rig.backend.start(&both).await.unwrap(), []);
     rig.settle(&former, failure(Some(Duration::ZERO))).await;
@@ -53,10 +53,10 @@ pub(super) async fn a_former_holder_changes_nothing<S: Storage>(rig: &Rig<S>) {
 pub(super) async fn a_late_success_counts_until_the_job_is_leased_again<S: Storage>(rig: &Rig<S>) {
     rig.put(["taken back", "ran out"].map(event)).await;
     let taken_back = rig.lose_next().await;
-    assert!(rig.settle(&taken_back, Outcome::Done).await, "a job that was taken back is done");
+    assert!(rig.settle(&taken_back, Disposition::Done).await, "a job that was taken back is done");
     let ran_out = rig.next_for(NAME, SHORT).await;
     outlast_short().await;
-    assert!(rig.settle(&ran_out, Outcome::Done).await, "a job whose lease ran out is done");
+    assert!(rig.settle(&ran_out, Disposition::Done).await, "a job whose lease ran out is done");
     assert_eq!(rig.backend.recover(&[NAME], MOST_CRASHES).await.unwrap(), NONE);
     assert_eq!(ids(&rig.take().await), NONE);
 }
@@ -85,8 +85,8 @@ pub(super) async fn only_a_job_that_started_is_blamed<S: Storage>(rig: &Rig<S>) 
 pub(super) async fn an_attempt_that_ends_clears_the_suspicion<S: Storage>(rig: &Rig<S>) {
     for (id, outcome, crashes) in [
         ("failed", failure(Some(Duration::ZERO)), 0),
-        ("snoozed", Outcome::Snoozed(Duration::ZERO), 0),
-        ("back", Outcome::HandedBack, 1),
+        ("snoozed", Disposition::Snoozed(Duration::ZERO), 0),
+        ("back", Disposition::HandedBack, 1),
     ] {
         rig.put([event(id)]).await;
         rig.lose_next().await;

@@ -10,12 +10,12 @@ use crate::operator::Wait;
 pub(super) async fn the_history_has_each_attempt_and_who_changed_what<S: Storage>(rig: &Rig<S>) {
     let (ada, start) = (rig.inbox.acting_as("ada"), rig.moment().await);
     let act = async |action, filter| assert_eq!(ada.apply(action, &filter, drop).await.unwrap(), 1);
-    rig.put_ended(event(1), Outcome::HandedBack).await;
+    rig.put_ended(event(1), Disposition::HandedBack).await;
     assert_eq!(rig.history("1").await, []);
     rig.settle(&rig.next().await, failure(None)).await;
     rig.put_ended(event(1), failure(None)).await;
     act(Action::Retry, with_id("1")).await;
-    rig.settle(&rig.next().await, Outcome::Done).await;
+    rig.settle(&rig.next().await, Disposition::Done).await;
     act(Action::Replay, with_id("1")).await;
     rig.apply(Action::Discard, with_id("1").status(Status::Pending)).await;
 
@@ -40,7 +40,7 @@ pub(super) async fn the_history_has_each_attempt_and_who_changed_what<S: Storage
 }
 
 pub(super) async fn a_first_success_and_a_crash_are_in_the_history<S: Storage>(rig: &Rig<S>) {
-    rig.put_ended(event("done"), Outcome::Done).await;
+    rig.put_ended(event("done"), Disposition::Done).await;
     let history = rig.story_at(NAME, "done").await.history;
     assert_eq!(history.iter().map(|e| (e.what, e.took)).collect::<Vec<_>>(), [(Done, Some(TOOK))]);
 
@@ -55,7 +55,8 @@ pub(super) async fn the_oldest_of_a_long_history_goes_first<S: Storage>(rig: &Ri
     rig.put([event(1)]).await;
     let errors: Vec<_> = (0..LONGEST_HISTORY + 3).map(|n| n.to_string()).collect();
     for error in errors.iter().cloned() {
-        rig.settle(&rig.next().await, Outcome::Failed { delay: Some(Duration::ZERO), error }).await;
+        rig.settle(&rig.next().await, Disposition::Failed { delay: Some(Duration::ZERO), error })
+            .await;
     }
     let history = rig.story_at(NAME, "1").await.history;
     let kept: Vec<_> = history.into_iter().filter_map(|entry| entry.text).collect();
@@ -65,8 +66,8 @@ pub(super) async fn the_oldest_of_a_long_history_goes_first<S: Storage>(rig: &Ri
 pub(super) async fn a_pending_event_says_why_it_waits<S: Storage>(rig: &Rig<S>) {
     let waits = async |id| rig.story_at(NAME, id).await.waits;
     let due = async |id| rig.entry(id).await.due_at.unwrap();
-    rig.put_ended(event("snoozed"), Outcome::Snoozed(LONG)).await;
-    rig.put_ended(event("failing"), Outcome::Snoozed(Duration::ZERO)).await;
+    rig.put_ended(event("snoozed"), Disposition::Snoozed(LONG)).await;
+    rig.put_ended(event("failing"), Disposition::Snoozed(Duration::ZERO)).await;
     rig.settle(&rig.next().await, failure(Some(LONG))).await;
     rig.put([event("due")]).await;
     assert_eq!(waits("due").await, [Wait::NoWorker]);

@@ -100,8 +100,8 @@ pub(super) async fn keys_are_shared_with_the_store<S: Storage>(rig: &Rig<S>) {
 
 pub(super) async fn a_key_lasts_for_its_job_and_its_retention<S: Storage>(rig: &Rig<S>) {
     let brief = |id| event(id).with_retention(SHORT);
-    rig.put_ended(event("lasting"), Outcome::Done).await;
-    rig.put_ended(brief("done"), Outcome::Done).await;
+    rig.put_ended(event("lasting"), Disposition::Done).await;
+    rig.put_ended(brief("done"), Disposition::Done).await;
     rig.put([brief("pending")]).await;
     outlast_short().await;
     rig.backend.expire().await.unwrap();
@@ -114,7 +114,7 @@ pub(super) async fn a_key_lasts_for_its_job_and_its_retention<S: Storage>(rig: &
 }
 
 pub(super) async fn a_number_is_never_used_again<S: Storage>(rig: &Rig<S>) {
-    rig.put_ended(event("first"), Outcome::Done).await;
+    rig.put_ended(event("first"), Disposition::Done).await;
     let first = rig.entry("first").await.number;
     assert_eq!(rig.prune(NAME).await, 1);
     let another = rig.storage.open().await;

@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use tower_webhook::internal::lock;
 
 use super::prelude::*;
+use crate::Retry;
 use crate::backend::JobParts;
-use crate::{Retry, lock};
 
 async fn credit<S: Storage>(job: AnyJob<S>, _: Gate) -> Result<(), BoxError> {
     S::credit(&job.0).await
@@ -59,7 +60,7 @@ pub(super) async fn a_handler_that_is_stopped_leaves_no_half<S: Storage>(rig: &R
     }
     let gate = Gate::opened();
     rig.put([event("drained")]).await;
-    let worker = Running::start(rig.worker(&gate, hang).drain_timeout(SHORT));
+    let worker = Running::start(rig.worker(&gate, hang).shutdown_timeout(SHORT));
     gate.until_seen(1).await;
     worker.stop().await;
     eventually("it is settled", async || rig.stats(NAME).await.running == 0).await;
@@ -130,7 +131,7 @@ pub(super) async fn a_job_that_outlives_its_handler_can_write_nothing<S: Storage
 pub(super) async fn a_commit_that_was_lost_is_not_recorded_as_done<S: Storage>(rig: &Rig<S>) {
     rig.put([event(1)]).await;
     let job = rig.next_for(NAME, SHORT).await;
-    assert!(!rig.settle(&job, Outcome::Committed).await);
+    assert!(!rig.settle(&job, Disposition::Committed).await);
     rig.recover(1).await;
     assert_eq!(rig.finish_in_turn(NAME).await, ["1"]);
 }
@@ -140,7 +141,7 @@ pub(super) async fn racing_workers_and_split_batches_write_once<S: Storage>(rig:
     let [first, second, third] = rig.replicas().await;
     let in_batches = |inbox: &Inbox<S::Backend>| {
         inbox.worker().concurrency(2).handle_batch(NAME, 16, async |batch| {
-            let has = |end| S::jobs(&batch).iter().any(|job| S::job(job).id().ends_with(end));
+            let has = |end| batch.iter().any(|job| S::Backend::inner(job).id().ends_with(end));
             let (fails_before, fails_after) = (has("13"), has("77"));
             if fails_before {
                 return Err(Retry::never("before the writes").into());

@@ -159,7 +159,7 @@ pub(super) async fn shutdown_finishes_running_jobs_and_hands_back_the_rest<S: St
         let is_quick = all.note("") <= 200;
         async move { if is_quick { Ok(()) } else { pass::<S>(job, gate).await } }
     });
-    let worker = Running::start(worker.concurrency(2).drain_timeout(LONG));
+    let worker = Running::start(worker.concurrency(2).shutdown_timeout(LONG));
     gate.until_seen(2).await;
     let stopped = worker.stop();
     eventually("the rest are handed back", async || rig.stats(NAME).await.running == 2).await;
@@ -176,7 +176,7 @@ pub(super) async fn shutdown_finishes_running_jobs_and_hands_back_the_rest<S: St
 pub(super) async fn a_job_that_outlasts_the_drain_goes_back<S: Storage>(rig: &Rig<S>) {
     rig.put(["slow", "next"].map(event)).await;
     let gate = Gate::closed();
-    let worker = Running::start(rig.worker(&gate, pass).concurrency(1).drain_timeout(SHORT));
+    let worker = Running::start(rig.worker(&gate, pass).concurrency(1).shutdown_timeout(SHORT));
     gate.until_seen(1).await;
     worker.stop().await;
     eventually("it is back", async || rig.status("slow").await == Status::Pending).await;
@@ -204,7 +204,7 @@ pub(super) async fn a_batch_is_split_until_the_bad_event_fails_alone<S: Storage>
     let (sizes, succeeded) = (Gate::opened(), Gate::opened());
     let gates = (sizes.clone(), succeeded.clone());
     let worker = rig.inbox.worker().handle_batch(NAME, 16, move |batch| {
-        let ids: Vec<_> = S::jobs(&batch).iter().map(|job| S::job(job).id()).collect();
+        let ids: Vec<_> = batch.iter().map(|job| S::Backend::inner(job).id()).collect();
         gates.0.note(&format!("{:02}", ids.len()));
         let is_bad = ids.contains(&"7") || ids.contains(&"8");
         for id in ids.iter().filter(|_| !is_bad) {

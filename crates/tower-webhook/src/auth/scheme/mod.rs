@@ -101,7 +101,7 @@ impl Scheme {
     }
 
     /// A scheme for a sender that has its profile already.
-    pub fn with_profile(profile: Profile, header: &str) -> Self {
+    pub(crate) fn with_profile(profile: Profile, header: &str) -> Self {
         let scheme = Self {
             headers: Vec::new(),
             separator: None,

@@ -143,7 +143,7 @@ fn worker<D: Database>(
         }
     });
     if let Some(millis) = options.drain_millis {
-        ledger = ledger.drain_timeout(Duration::from_millis(millis));
+        ledger = ledger.shutdown_timeout(Duration::from_millis(millis));
     }
     if let Some(events) = options.group_concurrency {
         ledger = ledger.group_concurrency(events);

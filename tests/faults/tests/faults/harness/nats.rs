@@ -22,6 +22,8 @@ use super::node::{self, Role};
 const NODES: usize = 3;
 /// Longer than the others wait before they elect a new leader.
 const PAST_AN_ELECTION: Duration = Duration::from_secs(10);
+/// In nanoseconds. A follower answers its leader each second.
+const SILENCE: u64 = 30_000_000_000;
 
 pub(crate) struct JetStream {
     servers: test_support::Nats,
@@ -70,10 +72,27 @@ impl JetStream {
     }
 
     /// The next fault waits until every stream and consumer has its three copies again.
-    async fn until_whole(&self) {
+    ///
+    /// After an election, a 2.9 server can stop following one consumer for good. As the manual tells
+    /// an operator to, this then restarts that server.
+    async fn until_whole(&mut self) {
         let start = Instant::now();
         while let Some(lack) = self.lack().await {
             assert!(start.elapsed() < PATIENCE, "the servers have not recovered: {lack}");
+            let followers = lack["cluster"]["replicas"].as_array().into_iter().flatten();
+            let mut silent =
+                followers.filter(|follower| follower["active"].as_u64() > Some(SILENCE));
+            if let Some(follower) = silent.next().filter(|_| start.elapsed() > 3 * PAST_AN_ELECTION)
+            {
+                println!(
+                    "restarting {}, which has stopped following {}",
+                    follower["name"], lack["name"]
+                );
+                let node = follower["name"].as_str().unwrap()[1..].parse().unwrap();
+                self.servers.crash(node);
+                self.servers.resume(node).await;
+                sleep(PAST_AN_ELECTION).await;
+            }
             sleep(Duration::from_millis(200)).await;
         }
     }
