@@ -1,5 +1,5 @@
-//! Shares one commit among all who are waiting. There is no timer: a lone caller goes at once, and
-//! batches grow only while the database is busy.
+//! Shares one commit among all who are waiting. A lone caller goes at once, and batches grow only
+//! while the database is busy.
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt;
@@ -15,6 +15,9 @@ use crate::Error;
 
 /// One can prepare a batch while the other waits for the disk.
 const FLUSHERS: usize = 2;
+/// A second commit for fewer rows costs more than it gains, unless the first takes longer than this.
+const ROWS_WORTH_A_SECOND_COMMIT: usize = 16;
+const LONGEST_WAIT_FOR_THE_FIRST: Duration = Duration::from_millis(5);
 const MOST_ROWS: usize = 512;
 const MOST_BYTES: usize = 4 * 1024 * 1024;
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -69,8 +72,20 @@ struct State<D, W: Write<D>> {
     flushers: usize,
 }
 
+impl<D, W: Write<D>> State<D, W> {
+    /// Whether those who wait should get a commit, while this many others are under way.
+    fn wants_commit(&self, others: usize) -> bool {
+        self.waiting.front().is_some_and(|oldest| {
+            others == 0
+                || self.waiting.len() >= ROWS_WORTH_A_SECOND_COMMIT
+                || oldest.overdue_at <= Instant::now()
+        })
+    }
+}
+
 struct Waiter<D, W: Write<D>> {
     row: W,
+    overdue_at: Instant,
     caller: oneshot::Sender<Reply<D, W>>,
 }
 
@@ -118,16 +133,23 @@ impl<D: Send + Sync + 'static, W: Write<D>> GroupCommit<D, W> {
         if let Some(flusher) = alone {
             return MustFinish::new(flusher.write_alone(row)).await;
         }
-        let (caller, reply) = oneshot::channel();
+        let (caller, mut reply) = oneshot::channel();
+        let overdue_at = Instant::now() + LONGEST_WAIT_FOR_THE_FIRST;
         {
             let mut state = lock(&self.0.state);
             // While the database stalls, the bodies of callers who gave up must not pile up here.
             while state.waiting.pop_front_if(|oldest| oldest.caller.is_closed()).is_some() {}
-            state.waiting.push_back(Waiter { row, caller });
+            state.waiting.push_back(Waiter { row, overdue_at, caller });
             self.0.start_flusher(state);
         }
-        let ended = |_| Reply::Answer(Err(Error::new("the runtime is shutting down")));
-        reply.await.unwrap_or_else(ended)
+        let reply = match timeout_at(overdue_at, &mut reply).await {
+            Ok(reply) => reply,
+            Err(_) => {
+                self.0.start_flusher(lock(&self.0.state));
+                reply.await
+            }
+        };
+        reply.unwrap_or_else(|_| Reply::Answer(Err(Error::new("the runtime is shutting down"))))
     }
 
     async fn write_singly(&self, row: W) -> Result<W::Answer, Error> {
@@ -155,7 +177,7 @@ impl<D: Send + Sync + 'static, W: Write<D>> Shared<D, W> {
 
     fn start_flusher(self: &Arc<Self>, state: MutexGuard<'_, State<D, W>>) {
         let is_wanted =
-            |state: &State<D, W>| state.flushers < FLUSHERS && !state.waiting.is_empty();
+            |state: &State<D, W>| state.flushers < FLUSHERS && state.wants_commit(state.flushers);
         if let Some(flusher) = self.flusher_if(state, is_wanted) {
             tokio::spawn(flusher.run());
         }
@@ -177,7 +199,7 @@ impl<D: Send + Sync + 'static, W: Write<D>> Shared<D, W> {
             })
             .collect();
         let result = W::commit(&self.database, &rows).await;
-        for (Waiter { row, caller }, (place, is_repeat)) in batch.into_iter().zip(places) {
+        for (Waiter { row, caller, .. }, (place, is_repeat)) in batch.into_iter().zip(places) {
             let _ = caller.send(match &result {
                 Ok(answers) if is_repeat => Reply::Answer(Ok(W::answer_to_repeat(&answers[place]))),
                 Ok(answers) => Reply::Answer(Ok(answers[place].clone())),
@@ -216,11 +238,13 @@ impl<D: Send + Sync + 'static, W: Write<D>> Flusher<D, W> {
         }
     }
 
-    /// With nothing to take, it stops counting as a flusher under the same lock, so no row is stranded.
+    /// With nothing worth taking, it stops counting as a flusher under the same lock, so no row is stranded.
     fn take_batch(&mut self) -> Option<Vec<Waiter<D, W>>> {
         let mut state = lock(&self.shared.state);
         let (mut batch, mut bytes) = (Vec::new(), 0);
-        while batch.len() < MOST_ROWS
+        let is_wanted = state.wants_commit(state.flushers - 1);
+        while is_wanted
+            && batch.len() < MOST_ROWS
             && bytes < MOST_BYTES
             && let Some(waiter) = state.waiting.pop_front()
         {
@@ -247,5 +271,46 @@ impl<D, W: Write<D>> Drop for Flusher<D, W> {
 impl<D, W: Write<D>> fmt::Debug for GroupCommit<D, W> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("GroupCommit").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    /// The size of each commit. One that holds a row which says so never ends.
+    type Commits = Mutex<Vec<usize>>;
+
+    struct Row {
+        stalls: bool,
+    }
+
+    impl Write<Commits> for Row {
+        type Answer = ();
+
+        async fn commit(commits: &Commits, rows: &[&Self]) -> Result<Vec<()>, Error> {
+            lock(commits).push(rows.len());
+            let stalls = rows.iter().any(|row| row.stalls);
+            sleep(if stalls { Duration::from_hours(1) } else { Duration::from_millis(1) }).await;
+            Ok(vec![(); rows.len()])
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_few_rows_wait_for_the_commit_before_them_unless_it_stalls() {
+        for stalls in [false, true] {
+            let commits = Arc::new(Commits::default());
+            let group = &GroupCommit::new(commits.clone());
+            let write = |n: u64| async move {
+                sleep(Duration::from_millis(n / 3)).await;
+                group.write(Row { stalls: stalls && n == 0 }).await.is_ok()
+            };
+            let count = if stalls { 6 } else { 3 };
+            let are_written = join_all((0..count).map(write)).await;
+            assert_eq!((are_written[0], are_written[1..].contains(&false)), (!stalls, false));
+            assert_eq!(*lock(&commits), [1, count as usize - 1]);
+        }
     }
 }

@@ -28,7 +28,7 @@ pub(super) struct Streams<'a> {
     pub(super) api: &'a Api,
     pub(super) url: &'a Url,
     pub(super) may_create: bool,
-    /// JetStream puts a new stream on the servers that hold the fewest, and learns late of the last one.
+    /// JetStream puts a new stream on the servers that hold the fewest, so it must know of the last.
     pub(super) one_at_a_time: Mutex<()>,
 }
 

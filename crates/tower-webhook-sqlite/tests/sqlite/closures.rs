@@ -9,7 +9,9 @@ use tower_webhook_sqlite::operator::{Filter, Status};
 use tower_webhook_sqlite::rusqlite::{self, Connection};
 use tower_webhook_sqlite::{Error, Inbox, Job, Retry};
 
-use crate::{NAME, Site, assert_says, credit, credit_all, entry, event, ledger, put, with_ledger};
+use crate::{
+    NAME, Site, assert_says, credit, credit_all, entry, event, eventually, ledger, put, with_ledger,
+};
 
 const TABLES: &str = "
     CREATE TABLE customers (id INTEGER PRIMARY KEY);
