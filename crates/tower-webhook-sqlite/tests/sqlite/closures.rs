@@ -253,9 +253,9 @@ async fn a_job_whose_sync_fails_is_told_that_it_is_committed() {
         }
     });
     // A lease may share the sync that fails, and only a running worker outlasts that.
-    worker
-        .run(eventually("it is done", async || entry(inbox, "1").await.status == Status::Done))
-        .await;
+    let running = tokio::spawn(worker.run(std::future::pending::<()>()));
+    eventually("it is done", async || entry(inbox, "1").await.status == Status::Done).await;
+    running.abort();
     assert_says(seen.try_recv().unwrap(), "is committed, but not yet synced");
     assert_eq!(ledger(inbox).await, ["1"]);
 }
