@@ -117,6 +117,12 @@ pub trait Backend: Records + Sized {
         duration: Duration,
     ) -> impl Future<Output = Result<Vec<Lease>, Error>> + Send;
 
+    /// Where the lease is kept, if some parts of the back end can be down while others work. Each
+    /// part's leases are renewed by a call of their own.
+    fn partition(&self, _: Lease) -> u64 {
+        0
+    }
+
     /// Notes that a handler is about to run under these leases. For each that still holds a job which
     /// is not done, gives the lease that holds it from now on.
     ///

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::select_all;
+use futures_util::future::{join_all, select_all};
 use tokio::time::{Instant, sleep, timeout};
 use tower_webhook::internal::lock;
 
@@ -13,7 +13,7 @@ use super::endpoint::Endpoint;
 use super::settings::Settings;
 use super::telemetry::{self, log_outage};
 use crate::Error;
-use crate::backend::{Backend, MOST_CRASHES};
+use crate::backend::{Backend, Lease, MOST_CRASHES};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -127,18 +127,21 @@ async fn keep_renewing<B: Backend>(endpoint: &Endpoint<B>) -> Infallible {
     let period = endpoint.settings.renewal_period();
     loop {
         sleep(period).await;
+        let mut partitions = BTreeMap::<_, Vec<_>>::new();
+        for &lease in lock(&endpoint.leases).keys() {
+            partitions.entry(endpoint.worker.backend().partition(lease)).or_default().push(lease);
+        }
+        let renew = |leases| timeout(2 * period, renew(endpoint, leases));
         let late = |_| Err(Error::new("the database did not answer in time"));
-        if let Err(error) = timeout(2 * period, renew(endpoint)).await.unwrap_or_else(late) {
-            log_outage(endpoint, &error, "could not renew leases");
+        for renewed in join_all(partitions.into_values().map(renew)).await {
+            if let Err(error) = renewed.unwrap_or_else(late) {
+                log_outage(endpoint, &error, "could not renew leases");
+            }
         }
     }
 }
 
-async fn renew<B: Backend>(endpoint: &Endpoint<B>) -> Result<(), Error> {
-    let leases: Vec<_> = lock(&endpoint.leases).keys().copied().collect();
-    if leases.is_empty() {
-        return Ok(());
-    }
+async fn renew<B: Backend>(endpoint: &Endpoint<B>, leases: Vec<Lease>) -> Result<(), Error> {
     let (asked_at, duration) = (Instant::now(), endpoint.settings.lease);
     let kept = endpoint.worker.backend().renew(&leases, duration).await?;
     let kept: HashSet<_> = kept.into_iter().collect();

@@ -18,7 +18,7 @@ use crate::{Error, all_of, try_all_of};
 
 /// How many pulls in a row may bring only jobs that are not due, before a call ends.
 const MOST_ROUNDS: usize = 8;
-const MISSING_PART: &str = "a part of the event's body is missing from its stream";
+pub(super) const MISSING_PART: &str = "a part of the event's body is missing from its stream";
 
 /// What became of a delivery.
 enum Verdict {
@@ -187,10 +187,7 @@ impl JetStream {
             if has_lapsed {
                 record = record.taken_back(now, most_crashes);
             }
-            // A record must not age out while its job waits.
-            let is_old = seen.as_ref().is_some_and(|seen| {
-                now.duration_since(seen.written_at).is_ok_and(|age| age > cluster.retention / 2)
-            });
+            let is_old = seen.as_ref().is_some_and(|seen| cluster.is_aging(seen));
             let mut must_write = has_lapsed || is_other || is_old;
             let verdict = match (record.state, wait, request) {
                 (State::Done, Some(_), _) => return Ok(Verdict::Obsolete),

@@ -33,7 +33,7 @@ use crate::{Batch, Error, Job, NatsStore, try_all_of};
 /// The back end of this crate's [`Inbox`](crate::Inbox).
 pub struct JetStream {
     cluster: Arc<Cluster>,
-    consumers: Consumers,
+    consumers: Arc<Consumers>,
     backlog: Backlog,
     /// The endpoints that are known to be listed.
     listed: Mutex<HashSet<String>>,
@@ -91,6 +91,10 @@ impl Backend for JetStream {
     async fn renew(&self, leases: &[Lease], duration: Duration) -> Result<Vec<Lease>, Error> {
         let renew = |held: &Record| held.at(State::Running, self.cluster.now() + duration);
         self.change_held(leases, &renew, Some(duration)).await
+    }
+
+    fn partition(&self, lease: Lease) -> u64 {
+        lock(&self.holds).get(&lease).map_or(0, |hold| self.cluster.key_partition(&hold.place.key))
     }
 
     async fn start(&self, leases: &[Lease]) -> Result<Vec<Lease>, Error> {

@@ -9,6 +9,7 @@ use tower_webhook::store::{Enqueued, Key};
 use tower_webhook_inbox::backend::NewEvent;
 
 use super::JetStream;
+use super::lease::MISSING_PART;
 use crate::cluster::names::partition_of;
 use crate::jobs::message::JobMessage;
 use crate::jobs::{Place, Queue};
@@ -31,6 +32,8 @@ enum Found {
     Unconfirmed,
     /// A failed job, which is now queued again.
     Failed,
+    /// The same, but its message lacks a part.
+    Broken,
     Duplicate,
     Claim,
 }
@@ -86,10 +89,11 @@ impl JetStream {
             let found = match known.state {
                 State::Claimed => Found::Claim,
                 State::Queued if known.number.is_none() => Found::Unconfirmed,
+                State::Failed if known.error.as_deref() == Some(MISSING_PART) => Found::Broken,
                 State::Failed => Found::Failed,
                 State::Queued | State::Running | State::Done => Found::Duplicate,
             };
-            ((found == Found::Failed).then(|| known.queued_anew(now)), (found, known.clone()))
+            ((known.state == State::Failed).then(|| known.queued_anew(now)), (found, known.clone()))
         };
         let (found, record) = self.cluster.record(&key).create_or_update(decide).await?;
         let queue = Queue { endpoint, partition: record.partition };
@@ -103,7 +107,9 @@ impl JetStream {
         let any = |found| offers.iter().any(|offer| offer.found == found);
         Ok(match () {
             () if any(Found::Claim) => Enqueued::InFlight,
-            () if offers[0].found == Found::Nothing || any(Found::Failed) => Enqueued::Stored,
+            () if offers[0].found == Found::Nothing || any(Found::Failed) || any(Found::Broken) => {
+                Enqueued::Stored
+            }
             () => Enqueued::Duplicate,
         })
     }
@@ -112,7 +118,7 @@ impl JetStream {
         let Offer { event, queue, key, found, .. } = offer;
         let sequence = match found {
             Found::Duplicate | Found::Claim => return Ok(()),
-            Found::Nothing => None,
+            Found::Nothing | Found::Broken => None,
             Found::Unconfirmed | Found::Failed => queue.find(&self.cluster, key).await?,
         };
         match sequence {

@@ -15,7 +15,7 @@ use crate::{Error, try_all_of};
 /// What it takes to settle a job.
 #[derive(Clone)]
 pub(super) struct Hold {
-    place: Place,
+    pub(super) place: Place,
     reply: Option<String>,
     retention: Duration,
 }

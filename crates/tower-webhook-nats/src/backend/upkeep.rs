@@ -1,21 +1,42 @@
 //! Clears up what no delivery will. JetStream expires the keys by itself.
 
+use tower_webhook_inbox::backend::SERVED_FOR;
+
 use super::JetStream;
 use crate::Error;
 use crate::jobs::message::JobMessage;
 use crate::jobs::scan::Scan;
 use crate::jobs::{Queue, parts};
-use crate::keys::State;
+use crate::keys::{Record, State};
 
 impl JetStream {
     pub(super) async fn clear_up(&self) -> Result<(), Error> {
         for partition in self.cluster.partitions() {
             parts::sweep(&self.cluster, partition).await?;
         }
-        for name in self.endpoints().await?.keys() {
-            for queue in self.cluster.queues(name) {
+        for (name, is_paused) in self.endpoints().await? {
+            let is_idle = is_paused || !self.was_served_within(&name, SERVED_FOR).await?;
+            for queue in self.cluster.queues(&name) {
+                if is_idle {
+                    self.keep_records(&queue).await?;
+                }
                 self.consumers.repair(&queue).await?;
                 self.rescue(&queue).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the records of jobs that have run from aging out. Where a worker takes jobs, it does that.
+    async fn keep_records(&self, queue: &Queue) -> Result<(), Error> {
+        let Some(delivered) = self.consumers.delivered(queue).await? else { return Ok(()) };
+        let mut scan = Scan::new(&self.cluster, queue, 1..=delivered);
+        while let Some(job) = scan.next().await? {
+            let record = self.cluster.record(&job.place.key);
+            if let Some(seen) = record.read::<Record>().await?
+                && self.cluster.is_aging(&seen)
+            {
+                record.write(Some(&seen), &seen.value).await?;
             }
         }
         Ok(())

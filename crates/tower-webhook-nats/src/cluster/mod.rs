@@ -26,7 +26,7 @@ use tower_webhook::internal::Causes;
 
 use self::api::{Api, retry_during_election};
 use self::clock::Clock;
-use self::document::Document;
+use self::document::{Document, Seen};
 use self::names::{Stream, partition_of};
 use self::streams::{Kind, Streams};
 use self::url::Url;
@@ -169,7 +169,16 @@ impl Cluster {
 
     /// Where the key's [`Record`](crate::keys::Record) is.
     pub(crate) fn record(&self, key: &str) -> Document<'_> {
-        Document::new(&self.api, self.keys(partition_of(key, self.key_partitions)), key)
+        Document::new(&self.api, self.keys(self.key_partition(key)), key)
+    }
+
+    pub(crate) fn key_partition(&self, key: &str) -> u64 {
+        partition_of(key, self.key_partitions)
+    }
+
+    /// Whether the record must be written again, or it could age out while its job waits.
+    pub(crate) fn is_aging<T>(&self, record: &Seen<T>) -> bool {
+        self.now().duration_since(record.written_at).is_ok_and(|age| age > self.retention / 2)
     }
 
     fn layout(&self) -> Document<'_> {

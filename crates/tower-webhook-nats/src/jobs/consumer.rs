@@ -1,7 +1,7 @@
 //! A queue's consumer: it delivers each job to one worker, and again after a delay or a silence.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, UNIX_EPOCH};
 
 use async_nats::{Message, Request, StatusCode};
@@ -9,7 +9,7 @@ use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tower_webhook::internal::{Causes, lock};
 
 use super::message::JobMessage;
@@ -33,6 +33,7 @@ pub(crate) const LONGEST_SLEEP: Duration = Duration::from_mins(10);
 /// 2.9 drops an expired pull in silence, and forgets the job that it was about to deliver again.
 const ASK_WHY_AFTER: Duration = Duration::from_millis(100);
 const MOST_SILENCES: u32 = 10;
+const PROBE_EVERY: Duration = Duration::from_millis(250);
 /// For a delivery's subjects, which count towards a pull's bytes.
 const ENVELOPE: usize = 4096;
 
@@ -41,6 +42,8 @@ pub(crate) struct Consumers {
     checked: Mutex<HashMap<Queue, Arc<OnceCell<()>>>>,
     /// Those that have left a pull unanswered since they were last repaired.
     stalled: Mutex<HashSet<Queue>>,
+    /// Those whose last pull failed, and why. They are not asked again until they answer a probe.
+    failing: Mutex<HashMap<Queue, Error>>,
 }
 
 pub(crate) struct Delivery {
@@ -68,18 +71,26 @@ pub(crate) struct Position {
 }
 
 impl Consumers {
-    pub(crate) fn new(cluster: Arc<Cluster>) -> Self {
-        Self { cluster, checked: Mutex::default(), stalled: Mutex::default() }
+    pub(crate) fn new(cluster: Arc<Cluster>) -> Arc<Self> {
+        let (checked, stalled, failing) = Default::default();
+        Arc::new(Self { cluster, checked, stalled, failing })
     }
 
     /// Takes up to this many deliveries, without waiting for more. One may reach past `bytes`.
     pub(crate) async fn pull(
-        &self,
+        self: &Arc<Self>,
         queue: &Queue,
         jobs: usize,
         bytes: usize,
     ) -> Result<Vec<Delivery>, Error> {
-        self.ensure(queue).await?;
+        if let Some(error) = lock(&self.failing).get(queue) {
+            return Err(error.clone());
+        }
+        // A partition that is down must not hold up the others.
+        let has_others = self.cluster.partitions().end > 1;
+        if !has_others {
+            self.ensure(queue).await?;
+        }
         let mut deliveries = Vec::new();
         let pulled = timeout(TIMEOUT, self.pull_into(&mut deliveries, queue, jobs, bytes)).await;
         match pulled.unwrap_or_else(|_| Err(silence())) {
@@ -87,6 +98,12 @@ impl Consumers {
                 // Someone may have deleted it.
                 if error.code() == Some(NO_CONSUMER) {
                     lock(&self.checked).remove(queue);
+                }
+                if has_others
+                    && !error.is_permanent()
+                    && lock(&self.failing).insert(queue.clone(), error.clone()).is_none()
+                {
+                    tokio::spawn(probe(Arc::downgrade(self), queue.clone()));
                 }
                 Err(error)
             }
@@ -102,6 +119,7 @@ impl Consumers {
         bytes: usize,
     ) -> Result<(), Error> {
         self.cluster.api.check_connected()?;
+        self.ensure(queue).await?;
         let client = &self.cluster.api.0;
         let request = json!({
             "batch": jobs,
@@ -177,6 +195,14 @@ impl Consumers {
     pub(crate) async fn progress(&self, queue: &Queue) -> Result<Progress, Error> {
         self.ensure(queue).await?;
         self.info(queue).await
+    }
+
+    /// The last sequence that it has delivered, if there is a consumer.
+    pub(crate) async fn delivered(&self, queue: &Queue) -> Result<Option<u64>, Error> {
+        match self.info(queue).await {
+            Err(error) if has_code(&error, &[NO_CONSUMER]) => Ok(None),
+            info => Ok(Some(info?.delivered.stream_seq)),
+        }
     }
 
     /// The sequence up to which it will deliver nothing more. Only for a queue that this process works on.
@@ -256,10 +282,15 @@ impl Consumers {
             }
             info => info,
         }?;
-        let differs =
-            ["filter_subject", "ack_policy", "max_deliver", "deliver_subject", "headers_only"]
-                .into_iter()
-                .find(|setting| config[setting] != wanted[setting]);
+        let needed = [
+            "filter_subject",
+            "ack_policy",
+            "max_deliver",
+            "max_ack_pending",
+            "deliver_subject",
+            "headers_only",
+        ];
+        let differs = needed.into_iter().find(|setting| config[setting] != wanted[setting]);
         let is_limited =
             ["max_batch", "max_bytes"].into_iter().find(|limit| number(&config, limit) > 0);
         match differs.or(is_limited) {
@@ -286,6 +317,18 @@ impl Consumers {
 
     fn path(&self, queue: &Queue) -> String {
         format!("{}.{}", queue.stream(&self.cluster).name, token(&queue.endpoint))
+    }
+}
+
+/// Waits until the queue's consumer answers, and then lets it be pulled from again.
+async fn probe(consumers: Weak<Consumers>, queue: Queue) {
+    while let Some(consumers) = consumers.upgrade() {
+        match consumers.progress(&queue).await {
+            Err(error) if !error.is_permanent() && error.code() != Some(NO_CONSUMER) => {}
+            _ => return drop(lock(&consumers.failing).remove(&queue)),
+        }
+        drop(consumers);
+        sleep(PROBE_EVERY).await;
     }
 }
 

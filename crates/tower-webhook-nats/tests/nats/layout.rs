@@ -109,9 +109,13 @@ async fn a_body_above_the_servers_limit_is_stored_whole_and_then_removed() {
 async fn an_event_with_a_part_missing_fails_and_never_runs_cut_short() {
     let server = Nats::start("max_payload: 16384").await;
     let inbox = inbox(&server, "").await;
-    let _ = inbox.enqueue(NAME, &Event::new("github", "1", vec![0; 40_000])).await.unwrap();
+    let event = Event::new("github", "1", vec![0; 40_000]);
+    let _ = inbox.enqueue(NAME, &event).await.unwrap();
     server.call("STREAM.MSG.DELETE.webhook_jobs_0", &json!({ "seq": 2 })).await;
     assert!(work(&inbox, NAME).await.is_empty());
     let failed = inbox.list(&Filter::new().failing(), None, 9).await.unwrap().entries;
     assert!(failed[0].last_error.as_ref().unwrap().contains("missing"));
+
+    assert_eq!(inbox.enqueue(NAME, &event).await.unwrap(), Stored);
+    assert_eq!(work(&inbox, NAME).await[0].body(), event.body());
 }

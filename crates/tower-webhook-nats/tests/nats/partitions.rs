@@ -1,8 +1,12 @@
 //! Events over several streams.
 
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use serde_json::json;
-use test_support::Nats;
+use test_support::{Nats, eventually};
 use tower_webhook::store::Enqueued::{Duplicate, Stored};
 use tower_webhook_nats::operator::Filter;
 
@@ -82,4 +86,50 @@ async fn more_partitions_keep_all_events_and_keys() {
         assert_eq!(ids, (0..240).collect::<Vec<_>>());
     }
     assert_eq!(work(&inbox, NAME).await.len(), 240);
+}
+
+#[tokio::test]
+async fn a_partition_that_is_down_holds_up_no_other() {
+    let server = Nats::start("").await;
+    let inbox = inbox(&server, "partitions=2").await;
+    for id in 0..200 {
+        let _ = inbox.enqueue(NAME, &event(id)).await.unwrap();
+    }
+    server.call("STREAM.DELETE.webhook_jobs_1", &json!({})).await;
+    let worker = inbox.worker().handle(NAME, async |_| Ok(())).lease(Duration::from_secs(3));
+    let is_drained = async || messages(&server, "webhook_jobs_0").await == 0;
+    tokio::select! {
+        () = worker.run(pending::<()>()) => {}
+        () = eventually("the other partition is drained", is_drained) => {}
+    }
+}
+
+#[tokio::test]
+async fn leases_are_renewed_while_other_keys_are_out_of_reach() {
+    let server = Nats::start("").await;
+    let inbox = inbox(&server, "key_partitions=2").await;
+    for id in 0..12 {
+        let _ = inbox.enqueue(NAME, &event(id)).await.unwrap();
+    }
+    // Each running handler holds a clone.
+    let (handlers, lease) = (Arc::new(()), Duration::from_secs(3));
+    let (running, weak) = (|| Arc::strong_count(&handlers) - 1, Arc::downgrade(&handlers));
+    let worker = inbox.worker().lease(lease).handle(NAME, move |_| {
+        let clone = weak.upgrade();
+        async move {
+            let _clone = clone;
+            pending().await
+        }
+    });
+    let check = async {
+        eventually("all have started", async || running() == 12).await;
+        server.call("STREAM.DELETE.webhook_keys_1", &json!({})).await;
+        eventually("some are stopped", async || running() < 12).await;
+        tokio::time::sleep(lease / 2).await;
+        assert_ne!(running(), 0);
+    };
+    tokio::select! {
+        () = worker.run(pending::<()>()) => {}
+        () = check => {}
+    }
 }

@@ -113,6 +113,33 @@ async fn failed_events_outlast_a_restart_and_the_loss_of_their_consumer() {
 }
 
 #[tokio::test]
+async fn a_paused_endpoints_failed_event_does_not_age_out() {
+    let server = Nats::start("").await;
+    inbox(&server, "").await;
+    // Records are kept for a day longer than the retention, and written again after half of it.
+    let mut keys = server.call("STREAM.INFO.webhook_keys_0", &json!({})).await["config"].take();
+    keys["max_age"] = (Duration::from_secs(24 * 3600 + 1).as_nanos() as u64).into();
+    server.call("STREAM.UPDATE.webhook_keys_0", &keys).await;
+    let (inbox, event) =
+        (inbox(&server, "").await, event(1).with_retention(Duration::from_secs(1)));
+    let _ = inbox.enqueue(NAME, &event).await.unwrap();
+    let worker = inbox.worker().handle(NAME, async |_| Err(Retry::never("no").into()));
+    assert_eq!(worker.run_until_idle().await.unwrap().failed, 1);
+    inbox.pause(NAME).await.unwrap();
+
+    let last = json!({ "last_by_subj": format!("webhook.keys.0.{}", event.key(NAME)) });
+    let written =
+        async || server.call("STREAM.MSG.GET.webhook_keys_0", &last).await["message"]["seq"].take();
+    let before = written().await;
+    eventually("its record is written again", async || {
+        inbox.prune(None, Duration::ZERO, drop).await.unwrap();
+        written().await != before
+    })
+    .await;
+    assert_eq!(inbox.stats().await.unwrap()[0].failed, 1);
+}
+
+#[tokio::test]
 async fn a_job_that_its_consumer_has_passed_over_is_sent_again() {
     let server = Nats::start("").await;
     let inbox = inbox(&server, "").await;

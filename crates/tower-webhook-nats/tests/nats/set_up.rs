@@ -59,16 +59,19 @@ async fn streams_that_could_lose_something_are_refused() {
 async fn a_consumer_that_gives_up_on_events_is_refused() {
     let server = Nats::start("").await;
     let inbox = inbox(&server, "").await;
-    let config = json!({
-        "durable_name": NAME,
-        "filter_subject": "webhook.jobs.0.billing.*",
-        "ack_policy": "explicit",
-        "max_deliver": 3,
-    });
-    let body = json!({ "stream_name": "webhook_jobs_0", "config": config });
-    server.call("CONSUMER.DURABLE.CREATE.webhook_jobs_0.billing", &body).await;
-    let worker = inbox.worker().handle(NAME, async |_| Ok(()));
-    assert!(worker.run_until_idle().await.unwrap_err().to_string().contains("max_deliver"));
+    for setting in ["max_deliver", "max_ack_pending"] {
+        let mut config = json!({
+            "durable_name": setting,
+            "filter_subject": format!("webhook.jobs.0.{setting}.*"),
+            "ack_policy": "explicit",
+        });
+        config[setting] = 3.into();
+        let body = json!({ "stream_name": "webhook_jobs_0", "config": config });
+        server.call(&format!("CONSUMER.DURABLE.CREATE.webhook_jobs_0.{setting}"), &body).await;
+        let worker = inbox.worker().handle(setting, async |_| Ok(()));
+        let error = worker.run_until_idle().await.unwrap_err().to_string();
+        assert!(error.contains(&format!("has a {setting}")), "{error}");
+    }
 }
 
 #[tokio::test]
