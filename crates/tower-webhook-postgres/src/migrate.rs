@@ -11,7 +11,7 @@ use crate::{Error, Options};
 /// The SQL of each version of the schema `webhook`, from version 1 on, for your own migrator.
 ///
 /// Run each in one transaction. A released one never changes.
-// The newest ends with today's routines. When it is released, it gets a copy of them.
+// The newest ends with today's routines. Before one of them changes, it gets a copy of them.
 pub const MIGRATIONS: &[&str] = &[
     concat!(
         include_str!("../migrations/1/tables.sql"),

@@ -186,7 +186,9 @@ fn history_object(past: &HistoryEntry) -> Value {
 }
 
 pub(super) fn history_line(past: &HistoryEntry) -> String {
-    let took = past.took.map(|took| format!(" after {took:.0?}")).unwrap_or_default();
+    // Postgres counts whole milliseconds.
+    let took = past.took.filter(|took| !took.is_zero());
+    let took = took.map(|took| format!(" after {took:.0?}")).unwrap_or_default();
     let link = if past.what.is_by_operator() { " by " } else { ": " };
     let text = past.text.as_ref().map(|text| format!("{link}{text}")).unwrap_or_default();
     format!("{} {}{took}{text}", time(past.at, Format::Text), past.what.as_str())

@@ -42,13 +42,19 @@ impl Format {
 
 /// Prints rows with their columns aligned.
 pub(super) fn table(rows: impl IntoIterator<Item = Vec<String>>) -> io::Result<()> {
-    let mut table = TabWriter::new(BufWriter::new(io::stdout().lock()));
+    let mut output = BufWriter::new(io::stdout().lock());
+    aligned(rows)?.lines().try_for_each(|line| writeln!(output, "{}", line.trim_end()))?;
+    output.flush()
+}
+
+fn aligned(rows: impl IntoIterator<Item = Vec<String>>) -> io::Result<String> {
+    let mut table = TabWriter::new(Vec::new());
     for row in rows {
-        let cells: Vec<_> = row.iter().map(|cell| plain(cell)).collect();
-        writeln!(table, "{}", cells.join("\t").trim_end())?;
+        // An empty last cell keeps its tab, or the rows after it would be aligned anew.
+        writeln!(table, "{}", row.iter().map(|cell| plain(cell)).collect::<Vec<_>>().join("\t"))?;
     }
-    table.flush()?;
-    table.into_inner().map_err(|_| io::ErrorKind::WriteZero)?.flush()
+    let bytes = table.into_inner().map_err(|_| io::ErrorKind::WriteZero)?;
+    String::from_utf8(bytes).map_err(io::Error::other)
 }
 
 /// Prints a value on one line, in ASCII, since JSON itself lets some control characters through.
@@ -85,5 +91,15 @@ pub(super) fn search_progress() -> impl Fn(Progress) + Send + Sync {
             note(format_args!("looked at {}, as far as {reached}", events(*examined)));
             *last_said = Some(Instant::now());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_row_with_an_empty_last_cell_does_not_break_the_columns() {
+        let rows = [["ATTEMPTS", "ERROR"], ["1", ""], ["2", "no"]];
+        let table = super::aligned(rows.map(|row| row.map(String::from).to_vec())).unwrap();
+        assert_eq!(table, "ATTEMPTS  ERROR\n1         \n2         no\n");
     }
 }

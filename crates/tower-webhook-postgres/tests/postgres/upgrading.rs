@@ -148,3 +148,13 @@ async fn a_role_that_could_use_the_old_tables_can_use_the_new_ones() {
     let worker = inbox.worker().handle("first", follow_up).handle("second", succeed);
     assert_eq!(worker.rate(1000, HOUR / 3600).run_until_idle().await.unwrap().done, 3);
 }
+
+#[test]
+fn released_migrations_never_change() {
+    let digest = |sql: &&str| tower_webhook::store::Key::new("", "", None, sql).to_string();
+    assert_eq!(
+        tower_webhook_postgres::MIGRATIONS[..2].iter().map(digest).collect::<Vec<_>>(),
+        ["251bed8eaf417e2b426e37a39c83f8e5", "32656018ce9e356e7c6d3d5eb2d88f79"],
+        "to change a routine, copy `routines` into `migrations/2` and add a migration"
+    );
+}

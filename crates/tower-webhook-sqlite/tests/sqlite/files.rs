@@ -158,3 +158,13 @@ async fn one_process_has_one_writer_for_a_file() {
         thread_of(&Inbox::connect(&link).await.unwrap()).await
     );
 }
+
+#[test]
+fn the_released_format_never_changes() {
+    let sql = include_str!("../../src/tables/format_1.sql");
+    let digest = tower_webhook::store::Key::new("", "", None, sql).to_string();
+    assert_eq!(
+        digest, "1cca2d26935d5fd479a2bcf11f75e4d8",
+        "add a format, and test it on a file from this one"
+    );
+}
