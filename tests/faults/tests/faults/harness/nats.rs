@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use serde_json::{Value, json};
-use test_support::{HttpClient, eventually};
+use test_support::HttpClient;
 use tokio::time::{sleep, timeout};
 use tower_webhook::store::Key;
 use tower_webhook::{Signer, Stripe};
@@ -62,6 +62,16 @@ impl JetStream {
         format!("{}?partitions={}", self.servers.url(), self.partitions)
     }
 
+    /// The servers' last lines say why they are stuck.
+    fn logs(&self) -> String {
+        let tail = |node| {
+            let log = self.servers.process(node).stderr();
+            let lines: Vec<_> = log.lines().collect();
+            lines[lines.len().saturating_sub(30)..].join("\n")
+        };
+        (0..NODES).map(tail).collect::<Vec<_>>().join("\n\n")
+    }
+
     async fn leader(&self, of: Leader, partition: usize) -> usize {
         let call = match of {
             Leader::Jobs => format!("STREAM.INFO.webhook_jobs_{partition}"),
@@ -78,7 +88,11 @@ impl JetStream {
     async fn until_whole(&mut self) {
         let start = Instant::now();
         while let Some(lack) = self.lack().await {
-            assert!(start.elapsed() < PATIENCE, "the servers have not recovered: {lack}");
+            assert!(
+                start.elapsed() < PATIENCE,
+                "the servers have not recovered: {lack}\n{}",
+                self.logs()
+            );
             let followers = lack["cluster"]["replicas"].as_array().into_iter().flatten();
             let mut silent =
                 followers.filter(|follower| follower["active"].as_u64() > Some(SILENCE));
@@ -189,13 +203,14 @@ impl Deployment for JetStream {
 
     async fn operator(&self) -> Operator {
         // The last fault's election may not be over.
-        let mut inbox = None;
-        eventually("JetStream answers", async || {
-            inbox = Inbox::without_migrating(self.url()).await.ok();
-            inbox.is_some()
-        })
-        .await;
-        inbox.unwrap().into()
+        let start = Instant::now();
+        loop {
+            match Inbox::without_migrating(self.url()).await {
+                Ok(inbox) => return inbox.into(),
+                Err(error) => assert!(start.elapsed() < PATIENCE, "{error}\n{}", self.logs()),
+            }
+            sleep(Duration::from_millis(200)).await;
+        }
     }
 
     async fn ledger(&self, output: &str) -> Vec<Row> {
