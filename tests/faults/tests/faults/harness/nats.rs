@@ -22,8 +22,7 @@ use super::node::{self, Role};
 const NODES: usize = 3;
 /// Longer than the others wait before they elect a new leader.
 const PAST_AN_ELECTION: Duration = Duration::from_secs(10);
-/// In nanoseconds. A follower answers its leader each second.
-const SILENCE: u64 = 30_000_000_000;
+const STUCK_AFTER: Duration = Duration::from_secs(40);
 
 pub(crate) struct JetStream {
     servers: test_support::Nats,
@@ -81,34 +80,46 @@ impl JetStream {
         self.servers.leader(&call).await
     }
 
-    /// The next fault waits until every stream and consumer has its three copies again.
+    /// The next fault waits until every stream and consumer has its three copies again, and takes writes.
     ///
-    /// After an election, a 2.9 server can stop following one consumer for good. As the manual tells
-    /// an operator to, this then restarts that server.
+    /// After an election, a 2.9 server can stop following a consumer, or committing to a stream that it
+    /// leads. As the manual tells an operator to, this then restarts that server.
     async fn until_whole(&mut self) {
-        let start = Instant::now();
-        while let Some(lack) = self.lack().await {
+        let (start, mut restarted_at) = (Instant::now(), Instant::now());
+        while let Some((lack, suspect)) = self.trouble().await {
+            let logs = || self.logs();
             assert!(
                 start.elapsed() < PATIENCE,
                 "the servers have not recovered: {lack}\n{}",
-                self.logs()
+                logs()
             );
-            let followers = lack["cluster"]["replicas"].as_array().into_iter().flatten();
-            let mut silent =
-                followers.filter(|follower| follower["active"].as_u64() > Some(SILENCE));
-            if let Some(follower) = silent.next().filter(|_| start.elapsed() > 3 * PAST_AN_ELECTION)
-            {
-                println!(
-                    "restarting {}, which has stopped following {}",
-                    follower["name"], lack["name"]
-                );
-                let node = follower["name"].as_str().unwrap()[1..].parse().unwrap();
+            if let Some(node) = suspect.filter(|_| restarted_at.elapsed() > STUCK_AFTER) {
+                println!("restarting server {node}, which is stuck: {lack}");
                 self.servers.crash(node);
                 self.servers.resume(node).await;
-                sleep(PAST_AN_ELECTION).await;
+                restarted_at = Instant::now();
             }
             sleep(Duration::from_millis(200)).await;
         }
+    }
+
+    /// What is wrong, and the server that is to blame if it lasts.
+    async fn trouble(&self) -> Option<(String, Option<usize>)> {
+        if let Some(lack) = self.lack().await {
+            let mut followers = lack["cluster"]["replicas"].as_array().into_iter().flatten();
+            let behind = followers.find(|follower| !is_following(follower));
+            let node = behind.and_then(|follower| follower["name"].as_str()?[1..].parse().ok());
+            return Some((lack.to_string(), node));
+        }
+        let client = self.servers.client().await;
+        for partition in 0..self.partitions {
+            let write = client.request(format!("webhook.keys.{partition}.ready"), "".into());
+            if !matches!(timeout(Duration::from_secs(4), write).await, Ok(Ok(_))) {
+                let leader = self.leader(Leader::Keys, partition).await;
+                return Some((format!("keys {partition} take no write"), Some(leader)));
+            }
+        }
+        None
     }
 
     async fn lack(&self) -> Option<Value> {
