@@ -131,7 +131,10 @@ async fn no_credential_is_kept_or_logged() {
         let headers: Vec<_> = event.headers().collect();
         let signer = Signer::new(sender, signing);
         let seen = format!("{:?} {headers:?} {signer:?} {}", event.body(), logs.text());
-        assert!(!seen.contains(SECRET) && !seen.contains("eyJ"), "{name}: {seen}");
+        // A JWT starts with `eyJ`. SNS's signature is random, and may hold that further in.
+        let mut words = seen.split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c));
+        let has_token = words.any(|word| word.starts_with("eyJ") && !word.contains(['+', '/']));
+        assert!(!seen.contains(SECRET) && !has_token, "{name}: {seen}");
     }
     assert!(logs.text().contains("stale-timestamp"));
 }

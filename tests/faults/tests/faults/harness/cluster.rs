@@ -117,8 +117,9 @@ impl<D: Deployment> Cluster<D> {
         let (mut retried, mut quiet_looks) = (0, 0);
         // Twice, since a job may commit before its follow-up shows.
         while Instant::now() < deadline && quiet_looks < 2 {
-            let is_idle =
-                self.sender.unfinished() == 0 && backlogs(&operator).await.all(|jobs| jobs == 0);
+            let is_idle = self.sender.unfinished() == 0
+                && !self.deployment.is_tidying_up().await
+                && backlogs(&operator).await.all(|jobs| jobs == 0);
             let unlucky = if is_idle { retry_the_unlucky(&operator).await } else { 0 };
             quiet_looks = if is_idle && unlucky == 0 { quiet_looks + 1 } else { 0 };
             retried += unlucky;

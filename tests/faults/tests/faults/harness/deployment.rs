@@ -40,6 +40,11 @@ pub(crate) trait Deployment: Sized {
     /// Injects the fault, for about `moment` if it lasts, and takes it away again.
     async fn inflict(cluster: &mut Cluster<Self>, fault: Self::Fault, moment: Duration);
 
+    /// Whether a job counts as done though its follow-ups are yet to be queued.
+    async fn is_tidying_up(&self) -> bool {
+        false
+    }
+
     /// Starts any server that a full disk has stopped.
     fn revive(&self) {}
 }

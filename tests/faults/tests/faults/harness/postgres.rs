@@ -126,6 +126,12 @@ impl Deployment for Postgres {
         tower_webhook_postgres::Inbox::connect(&self.servers[0].url()).await.unwrap().into()
     }
 
+    /// If its worker died just after the commit, that lasts until the lease has run out.
+    async fn is_tidying_up(&self) -> bool {
+        let committed = "SELECT FROM webhook.queue WHERE is_done LIMIT 1";
+        !self.admin().await.query(committed, &[]).await.unwrap().is_empty()
+    }
+
     async fn ledger(&self, _: &str) -> Vec<Row> {
         let rows = self.admin().await.query("TABLE ledger", &[]).await.unwrap();
         let read = |row: tokio_postgres::Row| Row {
