@@ -36,7 +36,9 @@ libfuzzer_sys::fuzz_target!(|input: Input<'_>| match input {
             check("postgres", &pasted);
         }
         RedisConfig::new(format!("redis://user:{escaped}@host/0")).unwrap();
-        tower_webhook_postgres::pool(&format!("postgres://user:{escaped}@host/app")).unwrap();
+        // Postgres has no password with a NUL in it.
+        let pool = tower_webhook_postgres::pool(&format!("postgres://user:{escaped}@host/app"));
+        assert_eq!(pool.is_ok(), !pasted.contains('\0'));
     }
 });
 

@@ -80,6 +80,10 @@ async fn nodes_may_announce_addresses_and_hold_certificates_for_the_urls_name() 
     eventually("it knows its primary", async || newcomer.run(&follow) == "OK").await;
     let id = newcomer.run("CLUSTER MYID");
     eventually("it is known", async || nodes[1].run("CLUSTER NODES").contains(&id)).await;
+    // It takes over only the slots that it has heard of.
+    let knows_slots =
+        async || newcomer.run("CLUSTER INFO").contains("cluster_slots_assigned:16384");
+    eventually("it knows who has each slot", knows_slots).await;
     nodes[0].crash();
     newcomer.run_ok("CLUSTER FAILOVER TAKEOVER");
     newcomer.run_ok("FLUSHALL");
