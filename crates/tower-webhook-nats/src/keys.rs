@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use tower_webhook::internal::bounded;
 use tower_webhook_inbox::backend::{CRASH_ERROR, Lease};
 
+pub(crate) const MISSING_PART: &str = "a part of the event's body is missing from its stream";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum State {
@@ -90,6 +92,12 @@ impl Record {
     /// Whether it is as good as no record.
     pub(crate) fn has_expired(&self, now: SystemTime) -> bool {
         matches!(self.state, State::Claimed | State::Done) && self.time() <= now
+    }
+
+    /// Whether its job's message was found incomplete, and no worker has seen a newer one.
+    pub(crate) fn lacks_a_part(&self) -> bool {
+        matches!(self.state, State::Failed | State::Queued)
+            && self.error.as_deref() == Some(MISSING_PART)
     }
 
     pub(crate) fn was_last_leased_as(&self, lease: Lease) -> bool {

@@ -13,12 +13,11 @@ use crate::cluster::document::contend;
 use crate::jobs::Queue;
 use crate::jobs::consumer::{ACK_WAIT, Delivery, LONGEST_SLEEP};
 use crate::jobs::scan::Scan;
-use crate::keys::{Record, State};
+use crate::keys::{MISSING_PART, Record, State};
 use crate::{Error, all_of, try_all_of};
 
 /// How many pulls in a row may bring only jobs that are not due, before a call ends.
 const MOST_ROUNDS: usize = 8;
-pub(super) const MISSING_PART: &str = "a part of the event's body is missing from its stream";
 
 /// What became of a delivery.
 enum Verdict {
@@ -182,6 +181,10 @@ impl JetStream {
                 return Ok(Verdict::Obsolete);
             }
             let now = cluster.now();
+            if is_other && record.lacks_a_part() {
+                // That was an older message's fault, and may have been found after this one was sent.
+                record = Record { error: None, ..record.queued_anew(now) };
+            }
             let wait = record.time().duration_since(now).ok().filter(|wait| !wait.is_zero());
             let has_lapsed = record.state == State::Running && wait.is_none();
             if has_lapsed {

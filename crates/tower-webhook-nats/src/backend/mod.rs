@@ -12,7 +12,7 @@ mod upkeep;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 use tower_webhook::internal::lock;
@@ -26,6 +26,7 @@ use self::backlog::Backlog;
 use self::settle::Hold;
 use crate::cluster::Cluster;
 use crate::job::Attempt;
+use crate::jobs::Queue;
 use crate::jobs::consumer::Consumers;
 use crate::keys::{Record, State};
 use crate::{Batch, Error, Job, NatsStore, try_all_of};
@@ -43,6 +44,8 @@ pub struct JetStream {
     taken_back: Mutex<HashMap<String, usize>>,
     /// By endpoint, when this process last made a job due. Its consumer hears of that a little later.
     made_due: Mutex<HashMap<String, Instant>>,
+    /// When the records of each queue without a worker are next kept from aging out.
+    next_scans: Mutex<HashMap<Queue, SystemTime>>,
 }
 
 impl JetStream {
@@ -55,6 +58,7 @@ impl JetStream {
             holds: Mutex::default(),
             taken_back: Mutex::default(),
             made_due: Mutex::default(),
+            next_scans: Mutex::default(),
         }
     }
 

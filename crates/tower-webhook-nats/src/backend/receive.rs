@@ -9,7 +9,6 @@ use tower_webhook::store::{Enqueued, Key};
 use tower_webhook_inbox::backend::NewEvent;
 
 use super::JetStream;
-use super::lease::MISSING_PART;
 use crate::cluster::names::partition_of;
 use crate::jobs::message::JobMessage;
 use crate::jobs::{Place, Queue};
@@ -32,7 +31,7 @@ enum Found {
     Unconfirmed,
     /// A failed job, which is now queued again.
     Failed,
-    /// The same, but its message lacks a part.
+    /// A job whose message lacks a part, so this delivery's body must replace it.
     Broken,
     Duplicate,
     Claim,
@@ -88,8 +87,8 @@ impl JetStream {
             };
             let found = match known.state {
                 State::Claimed => Found::Claim,
+                _ if known.lacks_a_part() => Found::Broken,
                 State::Queued if known.number.is_none() => Found::Unconfirmed,
-                State::Failed if known.error.as_deref() == Some(MISSING_PART) => Found::Broken,
                 State::Failed => Found::Failed,
                 State::Queued | State::Running | State::Done => Found::Duplicate,
             };

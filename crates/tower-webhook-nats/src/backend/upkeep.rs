@@ -1,5 +1,6 @@
 //! Clears up what no delivery will. JetStream expires the keys by itself.
 
+use tower_webhook::internal::lock;
 use tower_webhook_inbox::backend::SERVED_FOR;
 
 use super::JetStream;
@@ -29,6 +30,11 @@ impl JetStream {
 
     /// Keeps the records of jobs that have run from aging out. Where a worker takes jobs, it does that.
     async fn keep_records(&self, queue: &Queue) -> Result<(), Error> {
+        // A record is rewritten after half of the retention, so a scan now and then is enough.
+        let now = self.cluster.now();
+        if lock(&self.next_scans).get(queue).is_some_and(|next| now < *next) {
+            return Ok(());
+        }
         let Some(delivered) = self.consumers.delivered(queue).await? else { return Ok(()) };
         let mut scan = Scan::new(&self.cluster, queue, 1..=delivered);
         while let Some(job) = scan.next().await? {
@@ -39,6 +45,7 @@ impl JetStream {
                 record.write(Some(&seen), &seen.value).await?;
             }
         }
+        lock(&self.next_scans).insert(queue.clone(), now + self.cluster.retention / 16);
         Ok(())
     }
 

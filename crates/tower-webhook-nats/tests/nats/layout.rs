@@ -116,6 +116,26 @@ async fn an_event_with_a_part_missing_fails_and_never_runs_cut_short() {
     let failed = inbox.list(&Filter::new().failing(), None, 9).await.unwrap().entries;
     assert!(failed[0].last_error.as_ref().unwrap().contains("missing"));
 
+    // This delivery queues the job again, and then cannot be stored.
+    let unstorable = event.clone().with_query("q".repeat(70_000));
+    inbox.enqueue(NAME, &unstorable).await.unwrap_err();
     assert_eq!(inbox.enqueue(NAME, &event).await.unwrap(), Stored);
-    assert_eq!(work(&inbox, NAME).await[0].body(), event.body());
+    let events = work(&inbox, NAME).await;
+    assert!(events.iter().map(Event::body).eq([event.body()]));
+    assert_eq!(inbox.enqueue(NAME, &event).await.unwrap(), Duplicate);
+}
+
+#[tokio::test]
+async fn a_whole_message_runs_although_the_one_before_it_failed_for_a_missing_part() {
+    let server = Nats::start("max_payload: 16384").await;
+    let inbox = inbox(&server, "").await;
+    let event = Event::new("github", "1", vec![0; 40_000]);
+    let _ = inbox.enqueue(NAME, &event).await.unwrap();
+    server.call("STREAM.MSG.DELETE.webhook_jobs_0", &json!({ "seq": 2 })).await;
+    assert!(work(&inbox, NAME).await.is_empty());
+
+    // As when the old message fails once more while a receiver is storing the new one.
+    let subject = format!("webhook.jobs.0.billing.{}", event.key(NAME));
+    server.client().await.request(subject, "whole".into()).await.unwrap();
+    assert_eq!(work(&inbox, NAME).await[0].body(), "whole");
 }
