@@ -24,40 +24,43 @@ END $$;
 -- Stores the jobs' follow-ups that were made under these tokens, drops the rest, and gives the lanes.
 CREATE OR REPLACE FUNCTION webhook.release_follow_ups(_jobs bigint[], _tokens bigint[]) RETURNS uuid[] LANGUAGE plpgsql AS $$
 DECLARE
-    _won bigint[];
-    _copies record;
+    _stored record;
     _lanes uuid[];
 BEGIN
-    WITH won AS (
-        INSERT INTO webhook.keys AS k (key, event)
-        SELECT key, min(number) FROM webhook.follow_ups
-        WHERE follows = ANY (_jobs) AND token = ANY (_tokens) GROUP BY key ORDER BY key
+    -- A number that is taken would fail this call each time, and the recovery of other leases with it.
+    -- So the numbers that follow-ups wait under only keep their order, and they get new ones here.
+    PERFORM webhook.repair_sequence();
+    WITH kept AS (
+        DELETE FROM webhook.follow_ups WHERE follows = ANY (_jobs) RETURNING *
+    ), firsts AS (
+        SELECT DISTINCT ON (key) * FROM kept WHERE token = ANY (_tokens) ORDER BY key, number
+    ), numbered AS (
+        SELECT nextval('webhook.event_numbers') new_number, * FROM (SELECT * FROM firsts ORDER BY number) ordered
+    ), won AS (
+        INSERT INTO webhook.keys AS k (key, event) SELECT key, new_number FROM numbered ORDER BY key
         -- A store's claim gives way, since nobody would send a follow-up again.
         ON CONFLICT (key) DO UPDATE SET event = excluded.event, token = NULL, lease_until = NULL, expires_at = NULL
             WHERE k.token IS NOT NULL OR webhook.is_vacant(k.lease_until, k.expires_at)
         RETURNING event
-    )
-    SELECT array_agg(event) INTO _won FROM won;
-
-    WITH kept AS (
-        DELETE FROM webhook.follow_ups WHERE follows = ANY (_jobs) RETURNING *
     ), new AS (
-        SELECT *, consumers <> '{}' AS is_shared FROM kept WHERE number = ANY (_won)
+        -- IS TRUE makes it a hash lookup. A join would be planned for a few rows, and take quadratic time.
+        SELECT *, consumers <> '{}' AS is_shared FROM numbered WHERE (new_number IN (SELECT event FROM won)) IS TRUE
     ), shared AS (
-        INSERT INTO webhook.bodies SELECT number, body FROM new WHERE is_shared
+        INSERT INTO webhook.bodies SELECT new_number, body FROM new WHERE is_shared
     ), stored AS (
         INSERT INTO webhook.events
-        SELECT number, key, lane, now() + (key_expires_at - received_at), now(), signed_at, occurred_at, bytes,
+        SELECT new_number, key, lane, now() + (key_expires_at - received_at), now(), signed_at, occurred_at, bytes,
             is_late, endpoint, provider, id, type, tenant, ordering_key, query, headers,
-            CASE WHEN is_shared THEN '' ELSE body END, group_key, CASE WHEN is_shared THEN number END, follows
+            CASE WHEN is_shared THEN '' ELSE body END, group_key, CASE WHEN is_shared THEN new_number END, follows
         FROM new
     )
-    SELECT array_agg(new.number) numbers, array_agg(copy.endpoint) endpoints, array_agg(copy.lane) lanes INTO _copies
-    FROM new, unnest(consumers, consumer_lanes) copy (endpoint, lane);
+    SELECT ARRAY(SELECT event FROM won) numbers,
+        array_agg(new_number) copied, array_agg(copy.endpoint) consumers, array_agg(copy.lane) lanes
+    INTO _stored FROM new, unnest(consumers, consumer_lanes) copy (endpoint, lane);
 
-    _lanes := webhook.queue_events(_won);
-    IF _copies.numbers IS NOT NULL THEN
-        _lanes := _lanes || webhook.add_consumers(_copies.numbers, _copies.endpoints, _copies.lanes);
+    _lanes := webhook.queue_events(_stored.numbers);
+    IF _stored.copied IS NOT NULL THEN
+        _lanes := _lanes || webhook.add_consumers(_stored.copied, _stored.consumers, _stored.lanes);
     END IF;
     RETURN _lanes;
 END $$;

@@ -1,3 +1,4 @@
+use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak, mpsc};
@@ -31,7 +32,7 @@ struct State {
     links: Vec<Weak<Link>>,
     /// What new connections meet.
     fault: Option<NetworkFault>,
-    trap: Option<(Vec<u8>, NetworkFault)>,
+    traps: VecDeque<(Vec<u8>, NetworkFault)>,
     sprung: usize,
     is_stopped: bool,
 }
@@ -81,8 +82,9 @@ impl Proxy {
     }
 
     /// Lets the next request that holds `marker` through, and breaks its connection before the reply.
+    /// Each further call catches one more.
     pub fn inject_after(&self, marker: &str, fault: NetworkFault) {
-        self.shared.lock().trap = Some((marker.into(), fault));
+        self.shared.lock().traps.push_back((marker.into(), fault));
     }
 
     /// How many replies [`inject_after`](Self::inject_after) has caught.
@@ -93,7 +95,7 @@ impl Proxy {
     /// New and stalled connections work again.
     pub fn heal(&self) {
         let mut state = self.shared.lock();
-        (state.fault, state.trap) = (None, None);
+        (state.fault, state.traps) = (None, VecDeque::new());
         for link in state.links() {
             link.before_reply.lock().unwrap().take();
             link.fault.lock().unwrap().take_if(|fault| *fault == NetworkFault::Stall);
@@ -174,8 +176,8 @@ impl Shared {
         let mut state = self.lock();
         if is_request {
             let holds = |marker: &[u8]| bytes.windows(marker.len()).any(|window| window == marker);
-            if let Some((_, fault)) = state.trap.take_if(|(marker, _)| holds(marker)) {
-                *link.before_reply.lock().unwrap() = Some(fault);
+            if state.traps.front().is_some_and(|(marker, _)| holds(marker)) {
+                *link.before_reply.lock().unwrap() = state.traps.pop_front().map(|trap| trap.1);
             }
         } else if let Some(fault) = link.before_reply.lock().unwrap().take() {
             link.suffer(fault);

@@ -127,7 +127,8 @@ pub trait Backend: Records + Sized {
     /// is not done, gives the lease that holds it from now on.
     ///
     /// An earlier run's commit may still be on its way. It must either fail, or store that run's
-    /// follow-ups and no others. A new token sees to that.
+    /// follow-ups and no others. A new token sees to that. A call that is repeated, because its answer
+    /// was lost, gives the same answer.
     ///
     /// A worker calls it only for jobs that have lost a lease before, and for parts of a failed batch.
     fn start(&self, leases: &[Lease]) -> impl Future<Output = Result<Vec<Lease>, Error>> + Send;

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
-use tower_webhook::{BoxError, Event};
+use tower_webhook::{BoxError, Event, PayloadError};
 
 use super::retry::{Advice, When};
 use crate::backend::storable;
@@ -49,7 +49,11 @@ impl Failure {
     }
 
     pub(super) fn returned(error: BoxError) -> Self {
-        Self { reason: "the handler returned an error", error }
+        let mut failure = Self { reason: "the handler returned an error", error };
+        if failure.chain().any(<dyn Error>::is::<PayloadError>) {
+            failure.reason = "the payload does not fit the handler's type";
+        }
+        failure
     }
 
     pub(super) fn uncommitted(error: crate::Error) -> Self {
@@ -100,6 +104,13 @@ mod tests {
         fn source(&self) -> Option<&(dyn Error + 'static)> {
             self.0.source()
         }
+    }
+
+    #[test]
+    fn the_log_tells_an_unfit_payload_from_other_errors() {
+        let unfit = Event::new("stripe", "evt_1", "{}").json::<u32>().unwrap_err();
+        assert!(Failure::returned(unfit.into()).reason.contains("payload"));
+        assert!(Failure::returned("no".into()).reason.contains("returned an error"));
     }
 
     #[test]

@@ -120,7 +120,7 @@ impl<B: Backend> Job<B> {
     }
 
     /// Like [`is_superseded`](Self::is_superseded), among the types that fit any of these patterns,
-    /// such as `customer.subscription.*`.
+    /// such as `customer.subscription.*`. It too is `false` without an ordering key or a time.
     pub fn is_superseded_by(&self, types: &[&str]) -> bool {
         self.is_older_than(self.newest_among(types))
     }

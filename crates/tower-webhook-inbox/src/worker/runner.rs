@@ -14,10 +14,12 @@ use super::gate::Pass;
 use super::line::{LONGEST_WAIT, Line};
 use super::settle::Ended;
 use super::telemetry;
-use crate::backend::Backend;
+use crate::Error;
+use crate::backend::{Backend, Lease};
 
 /// One lost lease is taken as a deploy. From this many on, an event runs with no other beside it.
 const CRASHES_TO_RUN_ALONE: u32 = 2;
+const PAUSE_BETWEEN_STARTS: Duration = Duration::from_millis(250);
 
 pub(super) struct Runner<B: Backend> {
     pub(super) endpoint: Arc<Endpoint<B>>,
@@ -49,8 +51,8 @@ impl<B: Backend> Runner<B> {
         let enter = async {
             timeout(LONGEST_WAIT, settings.ready()).await.ok()?;
             if jobs[0].job.crashes >= CRASHES_TO_RUN_ALONE {
-                let others_end = settings.handler_timeout + Duration::from_secs(10);
-                timeout(others_end, worker.gate.enter_alone()).await.ok()
+                // The others end by their own timeouts. If it gave way, new ones would always be running.
+                Some(worker.gate.enter_alone().await)
             } else {
                 timeout(LONGEST_WAIT, worker.gate.enter()).await.ok()
             }
@@ -89,7 +91,7 @@ impl<B: Backend> Runner<B> {
     async fn announce_start(&self, jobs: Vec<Held>, before: Attempted) -> Vec<Held> {
         let leases: Vec<_> = jobs.iter().map(|held| held.job.lease).collect();
         let ours_until = self.endpoint.ours_until(&jobs);
-        let started: HashMap<_, _> = match self.endpoint.worker.backend().start(&leases).await {
+        let started: HashMap<_, _> = match self.start(&leases, ours_until).await {
             Ok(started) => started.into_iter().map(|lease| (lease.number, lease)).collect(),
             Err(error) => {
                 telemetry::log_outage(&self.endpoint, &error, "put off a job");
@@ -108,6 +110,22 @@ impl<B: Backend> Runner<B> {
             renewed.insert(job.lease, until);
         }
         kept
+    }
+
+    /// A start whose answer is lost may have taken effect, and would then pass for a crash. So it is
+    /// repeated for as long as the leases last.
+    async fn start(&self, leases: &[Lease], ours_until: Instant) -> Result<Vec<Lease>, Error> {
+        loop {
+            let answer = self.endpoint.worker.backend().start(leases).await;
+            let again_at = Instant::now() + PAUSE_BETWEEN_STARTS;
+            match answer {
+                Err(error) if !error.is_permanent() && again_at < ours_until => {
+                    telemetry::log_outage(&self.endpoint, &error, "could not start a job");
+                    sleep_until(again_at).await;
+                }
+                answer => return answer,
+            }
+        }
     }
 
     fn report(&self, jobs: Vec<Held>, attempted: Attempted, pass: Option<&Pass>) {

@@ -10,6 +10,7 @@ mod transaction;
 
 use std::collections::HashSet;
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -96,7 +97,8 @@ impl Backend for Postgres {
     }
 
     async fn start(&self, leases: &[Lease]) -> Result<Vec<Lease>, Error> {
-        let nonce = Lease::nonce();
+        // Made from the old tokens, so that a repeated call gives the same new ones.
+        let nonce = BuildHasherDefault::<DefaultHasher>::new().hash_one(leases) as i64;
         let started = self.call_for("SELECT webhook.start($1, $2, $3)", leases, nonce).await?;
         Ok(started.into_iter().map(|number| Lease { number, token: nonce ^ number }).collect())
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use test_support::{Postgres, eventually, eventually_within};
 use tower_webhook_postgres::operator::{Filter, Status};
-use tower_webhook_postgres::{Batch, Inbox};
+use tower_webhook_postgres::{Batch, Inbox, Job};
 
 use crate::{Gate, HOUR, NAME, Running, enqueue, entry, event, inbox};
 
@@ -36,6 +36,19 @@ async fn a_crash_between_a_follow_up_and_its_jobs_end_loses_nothing() {
     postgres.resume();
     gate.open();
     until_queued(&inbox, 1).await;
+}
+
+#[tokio::test]
+async fn a_follow_up_is_stored_after_a_cut_over_left_the_sequence_behind() {
+    let (database, inbox) = inbox().await;
+    enqueue(&inbox, (0..3).map(event)).await;
+    database.execute("ALTER SEQUENCE webhook.event_numbers RESTART").await;
+    let worker = inbox.worker().handle(NAME, async |job: Job| {
+        job.enqueue("email", &event(job.id())).await?;
+        Ok(())
+    });
+    assert_eq!(worker.run_until_idle().await.unwrap().done, 3);
+    until_queued(&inbox, 3).await;
 }
 
 /// The batch gives up on a commit of its own, which goes through only while its halves run.

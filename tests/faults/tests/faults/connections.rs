@@ -7,7 +7,7 @@ use tokio::time::timeout;
 use tower_webhook::store::Enqueued;
 use tower_webhook::{BoxError, Event};
 use tower_webhook_postgres::tokio_postgres::Config;
-use tower_webhook_postgres::{Inbox, Job};
+use tower_webhook_postgres::{Batch, Inbox, Job};
 
 use crate::harness::CREATE_LEDGER;
 
@@ -95,6 +95,23 @@ async fn a_lost_reply_to_a_jobs_commit_doubles_and_loses_nothing() {
     assert_eq!(database.count("ledger").await, 200);
     assert_eq!(database.count("(SELECT DISTINCT * FROM ledger) credits").await, 200);
     assert_eq!(database.count("webhook.queue").await, 0);
+}
+
+#[tokio::test]
+async fn a_start_whose_replies_are_lost_does_not_pass_for_a_crash() {
+    let (database, proxy, url) = proxied().await;
+    let inbox = Inbox::connect(&url).await.unwrap();
+    for id in ["evt_1", "evt_2"] {
+        enqueue(&inbox, id, vec![]).await;
+    }
+    (0..3).for_each(|_| proxy.inject_after("webhook.start", NetworkFault::Cut));
+    // The batch fails, so each half is started by itself.
+    let worker = inbox.worker().handle_batch("ledger", 2, async |batch: Batch| match batch.len() {
+        1 => Ok(()),
+        _ => Err("too many".into()),
+    });
+    assert_eq!(worker.run_until_idle().await.unwrap().done, 2);
+    assert_eq!((proxy.replies_caught(), database.count("webhook.queue").await), (3, 0));
 }
 
 /// The server cannot commit a lease until it has sent the bodies, and their rows stay locked meanwhile.

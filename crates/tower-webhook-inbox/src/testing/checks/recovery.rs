@@ -27,7 +27,13 @@ pub(super) async fn a_former_holder_changes_nothing<S: Storage>(rig: &Rig<S>) {
     let former = rig.lose_next().await;
     let mut holder = rig.next().await;
     assert_eq!(rig.backend.start(&[former.lease]).await.unwrap(), []);
-    holder.lease = rig.backend.start(&[holder.lease]).await.unwrap()[0];
+    let started = rig.backend.start(&[holder.lease]).await.unwrap();
+    assert_eq!(
+        rig.backend.start(&[holder.lease]).await.unwrap(),
+        started,
+        "a start can be repeated"
+    );
+    holder.lease = started[0];
     let both = [former.lease, holder.lease];
     assert_eq!(rig.backend.renew(&both, LONG).await.unwrap(), [holder.lease]);
     let before = rig.entry("1").await;
