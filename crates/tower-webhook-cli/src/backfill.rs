@@ -64,8 +64,10 @@ impl Backfill {
         let (counts, report) = match stripe.to.filter(|_| !stripe.dry_run) {
             Some(url) => {
                 let report = backfill.run(&url, stripe.secret.one()?, show).await?;
-                let BackfillReport { new, duplicate, failed, .. } = report;
-                (format!("{new} new, {duplicate} duplicate, {failed} failed"), report)
+                let BackfillReport { new, duplicate, ignored, failed, .. } = report;
+                let ignored =
+                    if ignored > 0 { format!(", {ignored} ignored") } else { String::new() };
+                (format!("{new} new, {duplicate} duplicate, {failed} failed{ignored}"), report)
             }
             None => {
                 let report = backfill.dry_run(show).await?;

@@ -1,4 +1,3 @@
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -10,6 +9,7 @@ use http::Request;
 use reqwest::Url;
 use reqwest::redirect::Policy;
 use tower_webhook::Outcome;
+use tower_webhook_recovery::internal::client_for;
 
 use crate::arguments::{http_url, read_body};
 use crate::output;
@@ -51,7 +51,7 @@ impl Send {
 
 /// Posts a request this many times, and shows each reply.
 pub(crate) async fn post(request: &Request<Bytes>, times: u32) -> Result<ExitCode> {
-    let client = client(&request.uri().to_string()).timeout(TIMEOUT).build()?;
+    let client = client(&request.uri().to_string().parse()?).timeout(TIMEOUT).build()?;
     let mut exit = ExitCode::SUCCESS;
     for _ in 0..times {
         let sent = client.execute(request.clone().try_into()?).await;
@@ -65,13 +65,8 @@ pub(crate) async fn post(request: &Request<Bytes>, times: u32) -> Result<ExitCod
 }
 
 /// A client for this URL that follows no redirect, as senders do not.
-pub(crate) fn client(url: &str) -> reqwest::ClientBuilder {
-    let client = reqwest::Client::builder().redirect(Policy::none());
-    // A proxy named in the environment would read the event, and has another loopback.
-    let is_local = Url::parse(url).is_ok_and(|url| is_loopback(&url));
-    let client = if is_local { client.no_proxy() } else { client };
-    // Loading CA certificates would fail on a machine that has none.
-    if url.starts_with("http:") { client.tls_certs_only([]) } else { client }
+pub(crate) fn client(url: &Url) -> reqwest::ClientBuilder {
+    client_for(url).redirect(Policy::none())
 }
 
 /// A reply's status and the start of its body.
@@ -95,26 +90,4 @@ pub(crate) async fn body_start(reply: &mut reqwest::Response) -> Vec<u8> {
     }
     body.truncate(LONGEST_REPLY_SHOWN);
     body
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default();
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    address.map_or(host == "localhost", |address| address.to_canonical().is_loopback())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_this_machines_own_names_are_loopback() {
-        let judge = |host| is_loopback(&format!("http://{host}/").parse().unwrap());
-        for host in ["localhost", "LOCALHOST:80", "127.0.0.2", "[::1]", "[::ffff:127.0.0.1]"] {
-            assert!(judge(host), "{host}");
-        }
-        for host in ["app.test", "localhost.app.test", "127.0.0.1.app.test", "192.0.2.1", "[::]"] {
-            assert!(!judge(host), "{host}");
-        }
-    }
 }

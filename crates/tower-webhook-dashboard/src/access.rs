@@ -9,8 +9,6 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::{BoxFuture, FutureExt};
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 use tower_webhook::{ConfigError, Secret};
 
 use crate::problem::Problem;
@@ -31,8 +29,7 @@ struct Gate {
 
 #[derive(Clone)]
 enum Test {
-    /// Digests have one length, so comparing them does not tell the password's.
-    PasswordDigest([u8; 32]),
+    Password(Secret),
     Identify(Arc<dyn Fn(Parts) -> BoxFuture<'static, Option<String>> + Send + Sync>),
 }
 
@@ -57,7 +54,7 @@ impl Access {
                 "the dashboard's password must have at least {SHORTEST_PASSWORD} characters"
             )));
         }
-        Ok(Self::by(Test::PasswordDigest(Sha256::digest(password.expose_bytes()).into())))
+        Ok(Self::by(Test::Password(password)))
     }
 
     /// Those whom your own check accepts. It sees each request's head; the others get a 403.
@@ -121,9 +118,7 @@ impl Access {
         for Gate { test, is_read_only } in &self.0 {
             let name = match test {
                 Test::Identify(name) => name(head.clone()).await,
-                Test::PasswordDigest(expected) => credentials(&head.headers)
-                    .filter(|(_, given)| given.ct_eq(expected).into())
-                    .map(|(name, _)| name),
+                Test::Password(password) => name_given_with(password, &head.headers),
             };
             let name = match name.as_deref().map(str::trim) {
                 None => continue,
@@ -160,13 +155,13 @@ pub(crate) async fn require(
     (challenge, Problem::new(StatusCode::UNAUTHORIZED, "Password needed", advice)).into_response()
 }
 
-/// The user name, and the password's digest.
-fn credentials(headers: &HeaderMap) -> Option<(String, [u8; 32])> {
+/// The user name, if it came with this password.
+fn name_given_with(expected: &Secret, headers: &HeaderMap) -> Option<String> {
     let (scheme, encoded) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let credentials = BASE64_STANDARD.decode(encoded.trim()).ok()?;
     let mut parts = credentials.splitn(2, |byte| *byte == b':');
     let (name, password) = (String::from_utf8_lossy(parts.next()?), parts.next()?);
     // A pasted password often brings a space along.
-    let digest = Sha256::digest(password.trim_ascii()).into();
-    scheme.eq_ignore_ascii_case("basic").then(|| (name.into(), digest))
+    let is_right = expected.matches(password.trim_ascii());
+    (is_right && scheme.eq_ignore_ascii_case("basic")).then(|| name.into())
 }

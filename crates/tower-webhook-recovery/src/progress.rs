@@ -50,6 +50,8 @@ pub enum Fate<'a> {
     New,
     /// The endpoint had it already.
     Duplicate,
+    /// The endpoint does not want it, by its receiver's `only` or `filter`.
+    Ignored,
     /// GitHub agreed to send it again.
     Requested,
     /// It would be sent, but this is a dry run.

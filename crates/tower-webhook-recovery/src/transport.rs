@@ -15,7 +15,8 @@ pub(crate) fn parse_url(what: &str, text: &str) -> Result<Url, Error> {
     url.ok_or_else(|| Error::new(format_args!("{what} must be a whole http:// or https:// URL")))
 }
 
-pub(crate) fn is_loopback(url: &Url) -> bool {
+/// Whether the URL's host is this machine.
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
@@ -23,20 +24,23 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// A client for requests to `url`'s host.
+/// The start of every client for requests to `url`'s host.
+pub fn client_for(url: &Url) -> ClientBuilder {
+    let builder = Client::builder().tls_backend_rustls();
+    // A proxy named in the environment would read plain requests, and has another loopback.
+    let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
+    // Plain HTTP must work on a machine without CA certificates.
+    if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder }
+}
+
 pub(crate) fn client(
     url: &Url,
     configure: impl FnOnce(ClientBuilder) -> ClientBuilder,
 ) -> Result<Client, Error> {
-    let builder = Client::builder()
-        .tls_backend_rustls()
+    let builder = client_for(url)
         .user_agent(concat!("tower-webhook/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(10))
         .referer(false);
-    // A proxy named in the environment would read plain requests, and has another loopback.
-    let builder = if is_loopback(url) { builder.no_proxy() } else { builder };
-    // Plain HTTP must work on a machine without CA certificates.
-    let builder = if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
     let client = configure(builder).build();
     client.map_err(|e| Error::new("TLS cannot be set up; install the CA certificates").caused_by(e))
 }
@@ -61,9 +65,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_ipv4_address_is_judged_alike_in_its_ipv6_form() {
+    fn only_this_machines_own_names_are_loopback() {
         let judge = |host| is_loopback(&format!("http://{host}/").parse().unwrap());
-        assert!(judge("[::ffff:127.0.0.1]") && judge("[::1]"));
-        assert!(!judge("[::ffff:192.0.2.1]"));
+        for host in ["localhost", "LOCALHOST:80", "127.0.0.2", "[::1]", "[::ffff:127.0.0.1]"] {
+            assert!(judge(host), "{host}");
+        }
+        for host in ["app.test", "localhost.app.test", "127.0.0.1.app.test", "192.0.2.1", "[::]"] {
+            assert!(!judge(host), "{host}");
+        }
     }
 }

@@ -87,7 +87,7 @@ pub mod internal {
     pub use crate::admit::in_flight::MustFinish;
     pub use crate::event::id::printable;
     pub use crate::event::trace::link_to_request;
-    pub use crate::event::type_matches;
+    pub use crate::event::{form_value, looks_like_json, type_matches};
     pub use crate::service::intake::type_pattern;
     pub use crate::support::setting::{bounded, duration, endpoint_name, nonzero};
     pub use crate::support::telemetry::Throttle;

@@ -40,10 +40,13 @@ pub(super) fn start(
         }
     });
 
+    let has_archive = storage.operator().has(Capability::Archive);
+    let served = match access {
+        Some(_) if has_archive => "health, metrics and the dashboard",
+        _ => "health and metrics",
+    };
     let dashboard = match access {
-        _ if !storage.operator().has(Capability::Archive) => {
-            Router::new().fallback(async || (StatusCode::NOT_FOUND, NO_DASHBOARD))
-        }
+        _ if !has_archive => Router::new().fallback(async || (StatusCode::NOT_FOUND, NO_DASHBOARD)),
         Some(access) => Router::new().fallback_service(Dashboard::new(storage.operator(), access)),
         // A random password would end up in a service's log.
         None => Router::new().fallback(async || {
@@ -60,7 +63,7 @@ pub(super) fn start(
         .route("/ready", get(ready))
         .route("/metrics", get(metrics));
     let address = listener.local_addr()?;
-    note(format_args!("health, metrics and the dashboard are on http://{address}/"));
+    note(format_args!("{served} are on http://{address}/"));
     tokio::spawn(tower_webhook::serve(listener, app).max_connections(CONNECTIONS).into_future());
     Ok(())
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use http::HeaderName;
 use http::uri::PathAndQuery;
 use toml::{Spanned, Value};
-use tower_webhook::internal::endpoint_name;
+use tower_webhook::internal::{endpoint_name, form_value};
 use tower_webhook::provider::SenderOptions;
 use tower_webhook::{Event, Receiver, Secret, Sender, Signer, Verifier, WebhookLayer};
 use tower_webhook_pki::{PkiOptions, TestKey, account_kind};
@@ -60,13 +60,11 @@ pub(super) fn load(path: &Path, database: &Database, make: MakeReceiver<'_>) -> 
     };
 
     let (mut config, mut names) = (Config::default(), HashSet::new());
-    let urls_signed = file.schemes_that_sign_urls()?;
     for (name, table) in &contents.endpoints {
         if let Some(key) = key_for_whole_inbox(table).filter(|_| !database.has_whole_inbox()) {
             return Err(file.mistake(name.span(), format!("an inbox on {database} has no `{key}`")));
         }
         let sender = sender(&file, name, table)?;
-        let is_query_signed = table.scheme.is_none() || urls_signed.contains(name.get_ref());
         for (consumer, destination_table) in [(name, &table.forward)].into_iter().chain(&table.also)
         {
             file.parse(consumer, |consumer| {
@@ -76,7 +74,7 @@ pub(super) fn load(path: &Path, database: &Database, make: MakeReceiver<'_>) -> 
             })?;
             let consumer = consumer.get_ref();
             let made = destination(&file, consumer, &sender, destination_table, signer.clone());
-            config.destinations.push(Destination { is_query_signed, ..made? });
+            config.destinations.push(made?);
         }
         let receiver = receiver(&file, name, sender, table, make)?;
         let path = table.path.as_ref().unwrap_or(name);
@@ -311,8 +309,7 @@ fn label(
 fn form_field(event: &Event, name: &str) -> Option<String> {
     let body: &[u8] = event.body();
     let form = if body.is_empty() { event.query()?.as_bytes() } else { body };
-    let mut fields = is_form(form).then(|| form_urlencoded::parse(form))?;
-    fields.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+    is_form(form).then(|| form_value(form, name))?
 }
 
 /// A bare number gets the same advice as any other mistake, and not an error about types.

@@ -3,6 +3,8 @@
 //! No sender signs its content type. If that decided how an app parses the body, whoever replays
 //! JSON could have a `&amount=` in one of its strings read as a form's field.
 
+use tower_webhook::internal::looks_like_json;
+
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -10,7 +12,7 @@ const FORM: &str = "application/x-www-form-urlencoded";
 pub(super) fn of(body: &[u8], declared: Option<&str>) -> Option<String> {
     let lowered = declared.unwrap_or_default().to_ascii_lowercase();
     let claims_fields = ["urlencoded", "multipart"].iter().any(|word| lowered.contains(word));
-    if matches!(body.trim_ascii_start(), [b'{' | b'[', ..]) {
+    if looks_like_json(body) {
         // Without its parameters, since another charset would give other text.
         let name = lowered.split(';').next().unwrap_or_default().trim();
         let is_json = name.starts_with("application/") && name.ends_with("json") && !claims_fields;

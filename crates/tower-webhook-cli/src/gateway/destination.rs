@@ -7,9 +7,9 @@ use reqwest::Url;
 use tower_webhook::{Secret, Sender, Signer, StandardWebhooks};
 use tower_webhook_inbox::Worker;
 use tower_webhook_inbox::backend::Backend;
+use tower_webhook_recovery::internal::is_loopback;
 
 use crate::arguments::http_url;
-use crate::send::is_loopback;
 
 const SECRET_VARIABLE: &str = "WEBHOOK_FORWARD_SECRET";
 /// Within the time that a shutdown waits.
@@ -25,8 +25,6 @@ pub(super) struct Destination {
     pub(super) name: String,
     /// Whose events it gets.
     pub(super) sender: Sender,
-    /// Whether the query that the sender's events keep is signed, as with every built-in sender.
-    pub(super) is_query_signed: bool,
     pub(super) url: Url,
     pub(super) signer: Option<Signer>,
     pub(super) timeout: Duration,
@@ -61,7 +59,6 @@ impl Destination {
         Ok(Self {
             name: name.into(),
             sender,
-            is_query_signed: true,
             url,
             signer,
             timeout: DEFAULT_TIMEOUT,

@@ -1,6 +1,6 @@
 //! The shape of `webhooks.toml`, and how a mistake in it is reported.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::Range;
@@ -96,18 +96,6 @@ impl File {
         Contents::deserialize(document).map_err(|error| {
             self.mistake(error.span().unwrap_or_default(), explain(error.message()))
         })
-    }
-
-    /// The endpoints whose `scheme` signs the URL, and with it the query. A `Sender` does not say.
-    pub(super) fn schemes_that_sign_urls(&self) -> Result<HashSet<String>> {
-        let document: toml::Table =
-            toml::from_str(&self.text).map_err(|error| self.not_toml(&error))?;
-        let endpoints = document.get("endpoints").and_then(Value::as_table).into_iter().flatten();
-        let names = endpoints.filter_map(|(name, endpoint)| {
-            let signed = endpoint.get("scheme")?.get("signed")?.as_str()?;
-            signed.contains("{url}").then(|| name.clone())
-        });
-        Ok(names.collect())
     }
 
     /// Makes something of a value, and blames the value's line and key if that fails.

@@ -26,7 +26,7 @@ pub(super) struct Forwarder {
 impl Forwarder {
     pub(super) fn new(destination: Destination, patience: watch::Receiver<()>) -> Result<Self> {
         // A proxy would see unsigned events that were meant for this machine alone.
-        let client = send::client(destination.url.as_str())
+        let client = send::client(&destination.url)
             .no_proxy()
             .connect_timeout(CONNECT_TIMEOUT.min(destination.timeout / 2))
             .timeout(destination.timeout)

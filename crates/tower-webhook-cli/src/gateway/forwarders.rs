@@ -18,7 +18,8 @@ pub(super) struct Forwarders {
     tasks: JoinSet<()>,
     /// Dropping it stops the current tasks.
     running: watch::Sender<()>,
-    /// Dropping it breaks off the requests of all tasks, also of those that were replaced.
+    /// Dropping it breaks off the requests of all tasks, also of those that were replaced. A
+    /// worker's own shutdown timeout is longer, since after a reload a request may take its time.
     patience: watch::Sender<()>,
 }
 

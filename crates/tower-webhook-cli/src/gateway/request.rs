@@ -17,9 +17,9 @@ const HOP_BY_HOP: [HeaderName; 8] =
     [CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TE, TRAILER, TRANSFER_ENCODING, UPGRADE];
 
 pub(super) fn build(destination: &Destination, event: &Event, attempt: u32) -> Result<Request> {
-    let Destination { url, signer, .. } = destination;
+    let Destination { url, signer, sender, .. } = destination;
     let mut request = Request::new(Method::POST, url.clone());
-    if let Some(query) = event.query().filter(|_| destination.is_query_signed) {
+    if let Some(query) = event.query().filter(|_| sender.signs_url()) {
         let both = url.query().map_or_else(|| query.into(), |own| format!("{own}&{query}"));
         request.url_mut().set_query(Some(&both));
     }

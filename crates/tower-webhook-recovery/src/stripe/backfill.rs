@@ -34,6 +34,8 @@ pub struct BackfillReport {
     pub new: u64,
     /// Events that the endpoint had already.
     pub duplicate: u64,
+    /// Events that the endpoint does not want, by its receiver's `only` or `filter`.
+    pub ignored: u64,
     /// Events that did not get through, including those left when the run stopped early.
     pub failed: u64,
     /// Why the run stopped early: a fault that all events would meet, such as a wrong secret.
@@ -98,7 +100,7 @@ impl Backfill {
         let spool = self.list(progress).await?;
         let mut report = BackfillReport { found: spool.events, ..BackfillReport::default() };
         if let Err(error) = post_all(spool, endpoint, &mut report, progress).await {
-            report.failed = report.found - report.new - report.duplicate;
+            report.failed = report.found - report.new - report.duplicate - report.ignored;
             report.stopped_by = Some(error);
         }
         Ok(report)
@@ -155,6 +157,7 @@ impl BackfillReport {
         match fate {
             Fate::New => self.new += 1,
             Fate::Duplicate => self.duplicate += 1,
+            Fate::Ignored => self.ignored += 1,
             Fate::Failed(_) => self.failed += 1,
             Fate::Found | Fate::Requested => {}
         }

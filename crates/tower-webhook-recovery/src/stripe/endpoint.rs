@@ -25,7 +25,7 @@ pub(super) struct Endpoint {
     streak: Streak,
 }
 
-/// `New`, `Duplicate`, or why this event did not get through.
+/// What the endpoint made of an event, or why it did not get through.
 pub(super) type Posted = Result<Fate<'static>, Error>;
 
 impl Endpoint {
@@ -69,6 +69,7 @@ fn judge(response: &Response) -> Result<Posted, Failure> {
     let hopeless = |advice| Err(answered(advice).into());
     match status {
         200..300 if is(Outcome::Duplicate) => Ok(Ok(Fate::Duplicate)),
+        200..300 if is(Outcome::Ignored) => Ok(Ok(Fate::Ignored)),
         200..300 => Ok(Ok(Fate::New)),
         300..400 => hopeless("give the URL that it redirects to"),
         429 | 502..=504 => {

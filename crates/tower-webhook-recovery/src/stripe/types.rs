@@ -1,4 +1,4 @@
-use wildmatch::WildMatch;
+use tower_webhook::internal::type_matches;
 
 use super::Style;
 use crate::Error;
@@ -12,7 +12,7 @@ const MAX_NAMES: usize = 20;
 pub struct EventTypes {
     pub(super) style: Style,
     /// Empty for all types.
-    patterns: Vec<WildMatch>,
+    patterns: Vec<String>,
 }
 
 impl EventTypes {
@@ -48,17 +48,18 @@ impl EventTypes {
                 ));
             }
         };
-        Ok(Self { style, patterns: names.iter().map(|name| WildMatch::new(name)).collect() })
+        Ok(Self { style, patterns: names })
     }
 
     pub(super) fn contains(&self, event_type: &str) -> bool {
-        self.patterns.is_empty() || self.patterns.iter().any(|pattern| pattern.matches(event_type))
+        self.patterns.is_empty()
+            || self.patterns.iter().any(|pattern| type_matches(pattern, event_type))
     }
 
     /// The filter for Stripe to apply, if it has one that fits. Otherwise everything is listed:
     /// merging several lists would lose the order of events that share a second.
     pub(super) fn query(&self) -> Vec<(String, String)> {
-        let names: Vec<_> = self.patterns.iter().map(WildMatch::pattern).collect();
+        let names = &self.patterns;
         let are_exact = names.len() <= MAX_NAMES && !names.iter().any(|name| name.contains('*'));
         let key = |index| match self.style {
             Style::Snapshot if are_exact => Some("types[]".into()),
@@ -66,6 +67,6 @@ impl EventTypes {
             Style::Thin if are_exact => Some(format!("types[{index}]")),
             _ => None,
         };
-        names.into_iter().enumerate().filter_map(|(i, name)| Some((key(i)?, name))).collect()
+        names.iter().cloned().enumerate().filter_map(|(i, name)| Some((key(i)?, name))).collect()
     }
 }

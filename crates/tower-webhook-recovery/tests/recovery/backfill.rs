@@ -19,7 +19,7 @@ pub(crate) fn everything(stripe: &MockStripe) -> Backfill {
 
 /// New, duplicate and failed.
 pub(crate) fn counts(report: &BackfillReport) -> (u64, u64, u64) {
-    assert_eq!(report.found, report.new + report.duplicate + report.failed);
+    assert_eq!(report.found, report.new + report.duplicate + report.ignored + report.failed);
     (report.new, report.duplicate, report.failed)
 }
 
@@ -73,12 +73,14 @@ async fn an_inbox_receiver_counts_stored_events_as_new() {
     }
 
     let queue = Ids(Mutex::new(["evt_1".into()].into()));
-    let receiver = Receiver::new("billing", WebhookLayer::stripe(SECRET), queue);
+    let receiver = Receiver::new("billing", WebhookLayer::stripe(SECRET), queue)
+        .filter(|event| event.id() != "evt_3");
     let url =
         format!("http://{}", test_support::serve(Router::new().fallback_service(receiver)).await);
-    let backfill = everything(&MockStripe::start(&StripeEvent::paid(3)).await);
+    let backfill = everything(&MockStripe::start(&StripeEvent::paid(4)).await);
     let run = tokio::spawn(async move { backfill.run(&url, SECRET, |_| {}).await });
-    assert_eq!(counts(&run.await.unwrap().unwrap()), (2, 1, 0));
+    let report = run.await.unwrap().unwrap();
+    assert_eq!((counts(&report), report.ignored), ((2, 1, 0), 1));
 }
 
 #[tokio::test]

@@ -23,12 +23,14 @@ pub struct Profile {
     /// Whether this kind of request has an id, where only some do.
     pub(super) has_id: Option<Predicate>,
     pub(super) signs_id_header: bool,
+    pub(super) signs_url: bool,
     pub(super) has_unique_signature: bool,
     pub(super) timestamp: Option<(Field, TimeFormat)>,
     pub(super) kept_headers: Vec<HeaderName>,
     pub(super) keeps_query: bool,
     pub(super) handshakes: Vec<Handshake>,
     pub(super) batch: Option<Batch>,
+    pub(crate) nested_events: Option<FindEvents>,
     pub(super) secret_shape: SecretShape,
     pub(super) sample: Sample,
     tolerance: Duration,
@@ -40,6 +42,8 @@ pub struct Profile {
     pub(crate) wants_empty_replies: bool,
     pub(super) mistake: Option<ConfigError>,
 }
+
+pub(super) type FindEvents = fn(&Event) -> Option<Vec<Event>>;
 
 /// What a made-up event starts from.
 #[derive(Clone, Copy)]
@@ -56,12 +60,14 @@ impl Profile {
             envelope: Arc::default(),
             has_id: None,
             signs_id_header: false,
+            signs_url: false,
             has_unique_signature: false,
             timestamp: None,
             kept_headers: vec![CONTENT_TYPE, USER_AGENT],
             keeps_query: false,
             handshakes: Vec::new(),
             batch: None,
+            nested_events: None,
             secret_shape: SecretShape::free_form(),
             sample: Sample { event_type: "test.event", body: "{}" },
             tolerance: Duration::from_secs(300),
@@ -200,6 +206,11 @@ impl Profile {
         Self { has_id: Some(Arc::new(has_id)), ..self }
     }
 
+    /// For a request whose events no [`Batch`] describes, so that a receiver's `only` sees their types.
+    pub(crate) fn nested_events(self, find: FindEvents) -> Self {
+        Self { nested_events: Some(find), ..self }
+    }
+
     pub(crate) fn empty_replies(self) -> Self {
         Self { wants_empty_replies: true, ..self }
     }
@@ -222,6 +233,12 @@ impl Profile {
         } else {
             self.window().past + self.tolerance
         }
+    }
+
+    /// Whether its requests, or the events in them, have types.
+    pub(crate) fn has_types(&self) -> bool {
+        let elements = self.batch.iter().map(|batch| &batch.element);
+        elements.chain([&self.envelope]).any(|envelope| envelope.event_type.is_some())
     }
 
     /// Whether whoever replays a request can choose its id.

@@ -64,6 +64,12 @@ impl Sender {
         self.authenticator().check(self.profile())
     }
 
+    /// Whether its signature covers the URL, and with it the query.
+    #[doc(hidden)]
+    pub fn signs_url(&self) -> bool {
+        self.profile().signs_url
+    }
+
     #[inline]
     pub(crate) fn profile(&self) -> &Profile {
         &self.0.profile

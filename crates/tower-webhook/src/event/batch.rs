@@ -1,6 +1,5 @@
 //! Splits a request that holds an array of events.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -56,13 +55,12 @@ impl Batch {
         batch: &Event,
     ) -> Result<Vec<Event>, PayloadError> {
         let body = batch.body();
-        let mut array = &body[..];
-        for name in self.path.split_terminator('.') {
-            let members: HashMap<String, &RawValue> = json::parse(array)?;
-            array =
-                members.get(name).ok_or_else(|| PayloadError::missing(self.path))?.get().as_bytes();
-        }
-        let event = |(index, item): (usize, &RawValue)| {
+        let items: Vec<&RawValue> = if self.path.is_empty() {
+            json::parse(body)?
+        } else {
+            json::parse_at(body, self.path)?
+        };
+        let event = |(index, item): (u64, &RawValue)| {
             let mut event = Event::new(name, "", body.slice_ref(item.get().as_bytes()));
             event.envelope = Some(self.element.clone());
             event.headers.clone_from(&batch.headers);
@@ -75,7 +73,7 @@ impl Batch {
             event.dedupe_id = self.dedupe_id.map(|find| find(&event)).transpose()?;
             Ok(event)
         };
-        json::parse::<Vec<&RawValue>>(array)?.into_iter().enumerate().map(event).collect()
+        (0..).zip(items).map(event).collect()
     }
 }
 

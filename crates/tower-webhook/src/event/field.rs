@@ -60,7 +60,7 @@ impl Field {
         Self(vec![Source::Entry(prefix)])
     }
 
-    /// A string or integer in the payload, at a dotted path such as `meta.event_name`.
+    /// A string, integer or boolean in the payload, at a dotted path such as `meta.event_name`.
     pub fn json(path: &'static str) -> Self {
         Self(vec![Source::Json(path)])
     }

@@ -219,7 +219,7 @@ impl Event {
         &self.body
     }
 
-    /// The signed query string, for senders that put data there (Twilio).
+    /// The query, for senders that keep it. It is signed only if the sender signs its URL, as Twilio does.
     pub fn query(&self) -> Option<&str> {
         self.query.as_deref()
     }
@@ -342,11 +342,13 @@ pub(crate) fn payload_of(body: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// The first value with this name in a form or a query, decoded.
-pub(crate) fn form_value(form: &[u8], name: &str) -> Option<String> {
+/// The first field with this name, decoded.
+pub fn form_value(form: &[u8], name: &str) -> Option<String> {
     form_urlencoded::parse(form).find(|(key, _)| key == name).map(|(_, value)| value.into())
 }
 
-pub(crate) fn looks_like_json(body: &[u8]) -> bool {
+/// Whether it starts as an object or an array does.
+pub fn looks_like_json(body: &[u8]) -> bool {
     matches!(body.trim_ascii_start(), [b'{' | b'[', ..])
 }
 

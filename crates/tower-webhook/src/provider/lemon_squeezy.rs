@@ -1,18 +1,14 @@
-use super::Provider;
 use crate::auth::scheme::{Field, Scheme};
 
-/// Lemon Squeezy. It has no event id: the body, which holds its object's time of change, tells a repeat.
-#[derive(Clone, Copy, Debug)]
-pub struct LemonSqueezy;
+provider! {
+    /// Lemon Squeezy. It has no event id: the body, which holds its object's time of change, tells a repeat.
+    LemonSqueezy, "the webhook's signing secret", scheme
+}
 
-verifier!(LemonSqueezy, "the webhook's signing secret");
-
-impl Provider for LemonSqueezy {
-    fn scheme(&self) -> Scheme {
-        Scheme::new("lemon-squeezy", "x-signature")
-            .unique_body(|event| event.mentions("\"updated_at\""))
-            .event_type(Field::json("meta.event_name"))
-            .keep_headers(["x-event-name"])
-            .sample("order_created", r#"{"data":{"type":"orders","id":"1"}}"#)
-    }
+fn scheme() -> Scheme {
+    Scheme::new("lemon-squeezy", "x-signature")
+        .unique_body(|event| event.mentions("\"updated_at\""))
+        .event_type(Field::json("meta.event_name"))
+        .keep_headers(["x-event-name"])
+        .sample("order_created", r#"{"data":{"type":"orders","id":"1"}}"#)
 }

@@ -7,7 +7,8 @@ use crate::auth::Secret;
 use crate::auth::SecretShape;
 use crate::auth::scheme::{Field, Scheme, SignatureKey, TimeFormat};
 use crate::auth::text_reply;
-use crate::event::{Event, form_value};
+use crate::event::json::text_at;
+use crate::event::{Event, form_value, members};
 use crate::support::ConfigError;
 
 /// Meta: Facebook, Instagram and WhatsApp.
@@ -46,6 +47,7 @@ impl Provider for Meta {
             .prefix("sha256=")
             .unique_body(has_dated_content)
             .event_type(Field::json("entry.0.changes.0.field").or(Field::json("object")))
+            .nested_events(updates)
             .occurred_at(Field::computed(seconds), TimeFormat::Seconds)
             .secret_shape(SecretShape::generated().lookalikes(&[("EAA", "a Meta access token")]))
             .sample(
@@ -68,6 +70,20 @@ impl Provider for Meta {
 
 fn query_value(head: &Parts, name: &str) -> Option<String> {
     form_value(head.uri.query()?.as_bytes(), name)
+}
+
+/// The request's updates, each with nothing but its type. They are in arrays within an array.
+fn updates(request: &Event) -> Option<Vec<Event>> {
+    let (object, mut types) = (request.field("object"), Vec::new());
+    for entry in members::array(request.body(), "entry")? {
+        let changes = members::array(entry.get().as_bytes(), "changes").unwrap_or_default();
+        if changes.is_empty() {
+            types.push(object.clone());
+        }
+        types.extend(changes.iter().map(|change| text_at(change.get().as_bytes(), "field")));
+    }
+    let update = |name: Option<String>| Some(Event::new("meta", "", "").with_event_type(name?));
+    types.into_iter().map(update).collect()
 }
 
 /// Some updates say only that a field changed, and in which second. Two of those can be equal.

@@ -1,4 +1,3 @@
-use super::Provider;
 use crate::auth::SecretShape;
 use crate::auth::scheme::{Field, Part, Scheme, TimeFormat};
 use crate::support::DAY;
@@ -9,24 +8,21 @@ const SECRETS: SecretShape = SecretShape::generated().prefixes(&["pdl_ntfset_"])
     ("ntfset_", "the destination's id"),
 ]);
 
-/// Paddle Billing. Keys are kept for 95 days, since Paddle can replay for 90.
-#[derive(Clone, Copy, Debug)]
-pub struct Paddle;
+provider! {
+    /// Paddle Billing. Keys are kept for 95 days, since Paddle can replay for 90.
+    Paddle, "the destination's secret key (`pdl_ntfset_…`)", scheme
+}
 
-verifier!(Paddle, "the destination's secret key (`pdl_ntfset_…`)");
-
-impl Provider for Paddle {
-    fn scheme(&self) -> Scheme {
-        Scheme::new("paddle", "paddle-signature")
-            .separator(b';')
-            .prefix("h1=")
-            .timestamp(Field::entry("ts="), TimeFormat::Seconds)
-            .signed([Part::Timestamp, Part::text(":"), Part::Body])
-            .id(Field::last_in_json("event_id"))
-            .event_type(Field::json("event_type"))
-            .occurred_at(Field::json("occurred_at"), TimeFormat::Rfc3339)
-            .retention(95 * DAY)
-            .secret_shape(SECRETS)
-            .sample("transaction.completed", r#"{"data":{"id":"txn_sample"}}"#)
-    }
+fn scheme() -> Scheme {
+    Scheme::new("paddle", "paddle-signature")
+        .separator(b';')
+        .prefix("h1=")
+        .timestamp(Field::entry("ts="), TimeFormat::Seconds)
+        .signed([Part::Timestamp, Part::text(":"), Part::Body])
+        .id(Field::last_in_json("event_id"))
+        .event_type(Field::json("event_type"))
+        .occurred_at(Field::json("occurred_at"), TimeFormat::Rfc3339)
+        .retention(95 * DAY)
+        .secret_shape(SECRETS)
+        .sample("transaction.completed", r#"{"data":{"id":"txn_sample"}}"#)
 }

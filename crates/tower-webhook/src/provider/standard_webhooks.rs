@@ -16,9 +16,15 @@ pub(super) const PREFIXES: &[&str] = &["whsec_", "whpk_", "whsk_"];
 pub(super) const STANDARD_FIRST: [&str; 2] = ["webhook", "svix"];
 pub(super) const SVIX_FIRST: [&str; 2] = ["svix", "webhook"];
 
-/// Implements [`Provider`] for a sender that follows the specification.
+/// Declares a sender that follows the specification.
 macro_rules! standard_provider {
-    ($provider:ident, $scheme:expr, $keys:expr) => {
+    ($(#[$doc:meta])* $provider:ident, $secret:literal, $scheme:expr, $keys:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $provider;
+
+        verifier!($provider, $secret);
+
         impl $crate::provider::Provider for $provider {
             fn scheme(&self) -> $crate::auth::scheme::Scheme {
                 $scheme
@@ -48,13 +54,14 @@ macro_rules! standard_provider {
 }
 pub(super) use standard_provider;
 
-/// Any sender of [Standard Webhooks](https://www.standardwebhooks.com): v1 with a `whsec_` secret,
-/// or v1a with a `whpk_` public key and the feature `ed25519`.
-#[derive(Clone, Copy, Debug)]
-pub struct StandardWebhooks;
-
-verifier!(StandardWebhooks, "a `whsec_…` secret or a `whpk_…` public key");
-standard_provider!(StandardWebhooks, scheme("standard-webhooks", STANDARD_FIRST), keys);
+standard_provider!(
+    /// Any sender of [Standard Webhooks](https://www.standardwebhooks.com): v1 with a `whsec_` secret,
+    /// or v1a with a `whpk_` public key and the feature `ed25519`.
+    StandardWebhooks,
+    "a `whsec_…` secret or a `whpk_…` public key",
+    scheme("standard-webhooks", STANDARD_FIRST),
+    keys
+);
 
 /// Standard Webhooks v2a, whose Ed25519 signature also covers the endpoint's id.
 #[cfg(feature = "ed25519")]

@@ -1,5 +1,6 @@
 //! Senders that sign as Standard Webhooks does, and differ in their payloads or keys.
 
+use super::gitlab_token;
 use super::standard_webhooks::{
     PREFIXES, STANDARD_FIRST, SVIX_FIRST, hmac_key, keys, scheme, standard_provider,
 };
@@ -8,24 +9,18 @@ use crate::auth::SecretShape;
 use crate::auth::scheme::{Field, KeyRole, SignatureKey, TimeFormat};
 use crate::support::{ConfigError, MIB};
 
-/// Svix, with `svix-` or `webhook-` headers.
-#[derive(Clone, Copy, Debug)]
-pub struct Svix;
-
-verifier!(Svix, "the endpoint's `whsec_…` secret or `whpk_…` public key");
 standard_provider!(
+    /// Svix, with `svix-` or `webhook-` headers.
     Svix,
+    "the endpoint's `whsec_…` secret or `whpk_…` public key",
     scheme("svix", SVIX_FIRST).event_type(Field::json("type").or(Field::json("event_type"))),
     keys
 );
 
-/// Clerk.
-#[derive(Clone, Copy, Debug)]
-pub struct Clerk;
-
-verifier!(Clerk, "the endpoint's signing secret (`whsec_…`)");
 standard_provider!(
+    /// Clerk.
     Clerk,
+    "the endpoint's signing secret (`whsec_…`)",
     scheme("clerk", SVIX_FIRST)
         .secret_shape(
             SecretShape::generated()
@@ -37,13 +32,10 @@ standard_provider!(
     keys
 );
 
-/// Resend.
-#[derive(Clone, Copy, Debug)]
-pub struct Resend;
-
-verifier!(Resend, "the webhook's signing secret (`whsec_…`)");
 standard_provider!(
+    /// Resend.
     Resend,
+    "the webhook's signing secret (`whsec_…`)",
     scheme("resend", SVIX_FIRST)
         .secret_shape(
             SecretShape::generated().prefixes(PREFIXES).lookalikes(&[("re_", "a Resend API key")])
@@ -53,13 +45,10 @@ standard_provider!(
     keys
 );
 
-/// OpenAI. The event's id is the `webhook-id` header, not the body's `id`.
-#[derive(Clone, Copy, Debug)]
-pub struct OpenAi;
-
-verifier!(OpenAi, "the endpoint's signing secret (`whsec_…`)");
 standard_provider!(
+    /// OpenAI. The event's id is the `webhook-id` header, not the body's `id`.
     OpenAi,
+    "the endpoint's signing secret (`whsec_…`)",
     scheme("openai", STANDARD_FIRST)
         .occurred_at(Field::json("created_at"), TimeFormat::Seconds)
         .secret_shape(
@@ -76,13 +65,10 @@ fn openai_keys(secret: &Secret, role: KeyRole) -> Result<Vec<SignatureKey>, Conf
     }
 }
 
-/// Polar. Its key is the secret's text; the decoded secret is accepted too, as in its own SDK.
-#[derive(Clone, Copy, Debug)]
-pub struct Polar;
-
-verifier!(Polar, "the endpoint's secret");
 standard_provider!(
+    /// Polar. Its key is the secret's text; the decoded secret is accepted too, as in its own SDK.
     Polar,
+    "the endpoint's secret",
     scheme("polar", STANDARD_FIRST)
         // Its older secrets were chosen by the user.
         .secret_shape(
@@ -102,33 +88,22 @@ fn polar_keys(secret: &Secret, role: KeyRole) -> Result<Vec<SignatureKey>, Confi
     Ok(both)
 }
 
-/// GitLab, with a signing token. For its older secret token, see [`GitLabToken`](super::GitLabToken).
-#[derive(Clone, Copy, Debug)]
-pub struct GitLab;
-
-verifier!(GitLab, "the webhook's signing token (`whsec_…`)");
 standard_provider!(
+    /// GitLab, with a signing token. For its older secret token, see [`GitLabToken`](super::GitLabToken).
     GitLab,
+    "the webhook's signing token (`whsec_…`)",
     scheme("gitlab", STANDARD_FIRST)
-        .event_type(Field::json("object_kind").or(Field::json("event_name")))
-        .keep_headers([
-            "x-gitlab-event",
-            "x-gitlab-event-uuid",
-            "x-gitlab-webhook-uuid",
-            "x-gitlab-instance"
-        ])
+        .event_type(gitlab_token::event_type())
+        .keep_headers(gitlab_token::HEADERS)
         .body_limit(25 * MIB)
         .sample("push", r#"{"ref":"refs/heads/main"}"#),
     keys
 );
 
-/// Replicate. The type is the prediction's status. The body's `id` is the prediction's, and recurs.
-#[derive(Clone, Copy, Debug)]
-pub struct Replicate;
-
-verifier!(Replicate, "the account's signing secret (`whsec_…`)");
 standard_provider!(
+    /// Replicate. The type is the prediction's status. The body's `id` is the prediction's, and recurs.
     Replicate,
+    "the account's signing secret (`whsec_…`)",
     scheme("replicate", STANDARD_FIRST)
         .event_type(Field::json("status"))
         .secret_shape(
@@ -140,13 +115,10 @@ standard_provider!(
     keys
 );
 
-/// Supabase's Auth hooks. Each attempt has a new id, and most hooks read the handler's reply.
-#[derive(Clone, Copy, Debug)]
-pub struct Supabase;
-
-verifier!(Supabase, "the hook's secret (`v1,whsec_…`)");
 standard_provider!(
+    /// Supabase's Auth hooks. Each attempt has a new id, and most hooks read the handler's reply.
     Supabase,
+    "the hook's secret (`v1,whsec_…`)",
     scheme("supabase", STANDARD_FIRST)
         .event_type(Field::json("metadata.name"))
         .occurred_at(Field::json("metadata.time"), TimeFormat::Rfc3339)
@@ -154,13 +126,10 @@ standard_provider!(
     keys
 );
 
-/// Anthropic. The type is `data.type`, since `type` is always `event`.
-#[derive(Clone, Copy, Debug)]
-pub struct Anthropic;
-
-verifier!(Anthropic, "the endpoint's signing secret (`whsec_…`)");
 standard_provider!(
+    /// Anthropic. The type is `data.type`, since `type` is always `event`.
     Anthropic,
+    "the endpoint's signing secret (`whsec_…`)",
     scheme("anthropic", STANDARD_FIRST)
         .event_type(Field::json("data.type"))
         .occurred_at(Field::json("created_at"), TimeFormat::Rfc3339)
@@ -173,24 +142,18 @@ standard_provider!(
     keys
 );
 
-/// Dodo Payments.
-#[derive(Clone, Copy, Debug)]
-pub struct DodoPayments;
-
-verifier!(DodoPayments, "the endpoint's signing secret (`whsec_…`)");
 standard_provider!(
+    /// Dodo Payments.
     DodoPayments,
+    "the endpoint's signing secret (`whsec_…`)",
     scheme("dodo-payments", STANDARD_FIRST).sample("payment.succeeded", r#"{"data":{}}"#),
     keys
 );
 
-/// Lithic.
-#[derive(Clone, Copy, Debug)]
-pub struct Lithic;
-
-verifier!(Lithic, "the subscription's secret (`whsec_…`)");
 standard_provider!(
+    /// Lithic.
     Lithic,
+    "the subscription's secret (`whsec_…`)",
     scheme("lithic", STANDARD_FIRST)
         .event_type(Field::json("event_type"))
         .sample("card.created", r#"{"card_token":"sample"}"#),

@@ -1,4 +1,3 @@
-use super::Provider;
 use crate::auth::SecretShape;
 use crate::auth::scheme::{Field, Part, Scheme, TimeFormat};
 use crate::event::Event;
@@ -11,11 +10,10 @@ const SECRETS: SecretShape = SecretShape::generated().prefixes(&["whsec_"]).look
     ("ed_", "the event destination's id"),
 ]);
 
-/// Stripe: snapshot events, thin events and Connect.
-#[derive(Clone, Copy, Debug)]
-pub struct Stripe;
-
-verifier!(Stripe, "the endpoint's signing secret (`whsec_…`)");
+provider! {
+    /// Stripe: snapshot events, thin events and Connect.
+    Stripe, "the endpoint's signing secret (`whsec_…`)", scheme
+}
 
 impl Stripe {
     /// The id of the object that the event is about. It makes a good
@@ -30,20 +28,18 @@ impl Stripe {
     }
 }
 
-impl Provider for Stripe {
-    fn scheme(&self) -> Scheme {
-        Scheme::new("stripe", "stripe-signature")
-            .separator(b',')
-            .prefix("v1=")
-            .timestamp(Field::entry("t="), TimeFormat::Seconds)
-            .signed([Part::Timestamp, Part::text("."), Part::Body])
-            .id(Field::json("id"))
-            .event_type(Field::last_in_json("type"))
-            .occurred_at(Field::json("created"), TimeFormat::Seconds)
-            .secret_shape(SECRETS)
-            .sample(
-                "payment_intent.succeeded",
-                r#"{"object":"event","livemode":false,"data":{"object":{"id":"pi_sample"}}}"#,
-            )
-    }
+fn scheme() -> Scheme {
+    Scheme::new("stripe", "stripe-signature")
+        .separator(b',')
+        .prefix("v1=")
+        .timestamp(Field::entry("t="), TimeFormat::Seconds)
+        .signed([Part::Timestamp, Part::text("."), Part::Body])
+        .id(Field::json("id"))
+        .event_type(Field::last_in_json("type"))
+        .occurred_at(Field::json("created"), TimeFormat::Seconds)
+        .secret_shape(SECRETS)
+        .sample(
+            "payment_intent.succeeded",
+            r#"{"object":"event","livemode":false,"data":{"object":{"id":"pi_sample"}}}"#,
+        )
 }

@@ -7,14 +7,11 @@ use serde::de::IgnoredAny;
 use tracing::Span;
 
 use crate::admit::endpoint::KeyFn;
-use crate::event::json::text_at;
 use crate::event::trace::{TRACEPARENT, traceparent};
-use crate::event::{Event, Field, Source, members};
+use crate::event::{Event, Field, Predicate, Source};
 use crate::provider::Sender;
 use crate::support::ConfigError;
 use crate::support::setting::endpoint_name;
-
-type Filter = Arc<dyn Fn(&Event) -> bool + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub(super) struct Intake {
@@ -22,7 +19,7 @@ pub(super) struct Intake {
     types: Vec<String>,
     /// Whose types they are, once there are any.
     sender: Option<Sender>,
-    pub(super) filters: Vec<Filter>,
+    pub(super) filters: Vec<Predicate>,
     consumers: Vec<Arc<str>>,
     headers: Vec<HeaderName>,
     pub(super) order_by: Option<KeyFn>,
@@ -41,9 +38,9 @@ impl Intake {
         if fits(request) {
             return true;
         }
-        let elements = match sender.name() {
-            "meta" => meta_updates(request),
-            _ => sender.elements(request).ok(),
+        let elements = match sender.profile().nested_events {
+            Some(find) => find(request),
+            None => sender.elements(request).ok(),
         };
         let Some(elements) = elements else { return true };
         if elements.len() > 1 {
@@ -72,7 +69,7 @@ impl Intake {
         sender: &Sender,
         types: Vec<String>,
     ) -> Result<(), ConfigError> {
-        if sender.profile().envelope.event_type.is_none() {
+        if !sender.profile().has_types() {
             let name = sender.name();
             return Err(ConfigError::new(format!(
                 "{name}'s events have no type, so all would be ignored"
@@ -110,21 +107,6 @@ impl Intake {
     }
 }
 
-/// Meta's updates, each with nothing but its type. They are in arrays within an array, which no
-/// `Batch` describes.
-fn meta_updates(request: &Event) -> Option<Vec<Event>> {
-    let (object, mut types) = (request.field("object"), Vec::new());
-    for entry in members::array(request.body(), "entry")? {
-        let changes = members::array(entry.get().as_bytes(), "changes").unwrap_or_default();
-        if changes.is_empty() {
-            types.push(object.clone());
-        }
-        types.extend(changes.iter().map(|change| text_at(change.get().as_bytes(), "field")));
-    }
-    let update = |name: Option<String>| Some(Event::new("meta", "", "").with_event_type(name?));
-    types.into_iter().map(update).collect()
-}
-
 /// Whether it is a path such as `events.0.type`, and the request has an `events.1` too.
 fn reads_first_of_many(source: &Source, request: &Event) -> bool {
     let Source::Json(path) = source else { return false };
@@ -147,7 +129,7 @@ pub fn type_pattern(pattern: &str) -> Result<&str, ConfigError> {
 }
 
 fn is_credential(name: &str) -> bool {
-    const ANYWHERE: [&str; 11] = [
+    const ANYWHERE: [&str; 12] = [
         "apikey",
         "assertion",
         "authentic",
@@ -155,6 +137,8 @@ fn is_credential(name: &str) -> bool {
         "cookie",
         "credential",
         "hmac",
+        // Amazon's load balancers pass a user's tokens in `x-amzn-oidc-…`.
+        "oidc",
         "passw",
         "secret",
         "session",
@@ -163,7 +147,5 @@ fn is_credential(name: &str) -> bool {
     const ENDINGS: [&str; 5] = ["auth", "jwt", "key", "sig", "token"];
     let is_ending = |word: &str| ENDINGS.iter().any(|ending| word.ends_with(ending));
     ANYWHERE.iter().any(|part| name.contains(part))
-        // Amazon's load balancers pass a user's tokens in `x-amzn-oidc-…`.
-        || name.contains("oidc")
         || (name.split(['-', '_']).any(is_ending) && !name.contains("idempotency"))
 }

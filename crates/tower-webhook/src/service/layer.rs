@@ -180,7 +180,7 @@ impl WebhookLayer {
         self
     }
 
-    /// The largest body, in bytes. The default is 5 MiB (GitHub and GitLab 25 MiB).
+    /// The largest body, in bytes. The default is 5 MiB, unless the sender has its own, as GitHub has 25 MiB.
     #[track_caller]
     pub fn body_limit(mut self, bytes: usize) -> Self {
         self.edit().limits.body = nonzero("WebhookLayer::body_limit", bytes);

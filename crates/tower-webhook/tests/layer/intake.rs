@@ -4,7 +4,7 @@ use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
 use tower_webhook::auth::{Batch, Field};
-use tower_webhook::provider::{DiscordEvents, Linear, Meta, SendGrid};
+use tower_webhook::provider::{DiscordEvents, Dropbox, GoCardless, Linear, Meta};
 use tower_webhook::scheme::Scheme;
 use tower_webhook::testing::fixture;
 use tower_webhook::{Event, GitHub, Receiver, Stripe, Tenant, WebhookLayer};
@@ -52,7 +52,18 @@ async fn a_request_of_many_events_is_stored_if_any_may_be_wanted() {
     let unsplit = tower_webhook::Sender::from(acme());
     let batch = Batch::at("events").event_type(Field::json("type"));
     let split = tower_webhook::Sender::from(acme().batch(batch));
+    let typed_elements = tower_webhook::Sender::from(GoCardless);
+    let nested = Batch::at("data.0.items").event_type(Field::json("type"));
+    let nested = tower_webhook::Sender::from(Scheme::new("acme", "acme-signature").batch(nested));
     for (sender, body, expected) in [
+        (&typed_elements, r#"{"events":[{"id":"EV1","resource_type":"a","action":"b"}]}"#, IGNORED),
+        (
+            &typed_elements,
+            r#"{"events":[{"id":"EV1","resource_type":"a","action":"paid"}]}"#,
+            STORED,
+        ),
+        (&nested, r#"{"data":[{"items":[{"type":"a"},{"type":"paid"}]}]}"#, STORED),
+        (&nested, r#"{"data":[{"items":[{"type":"a"},{"type":"b"}]}]}"#, IGNORED),
         (&meta, r#"{"entry":[{"changes":[{"field":"a"},{"field":"paid"}]}]}"#, STORED),
         (&meta, r#"{"object":"page","entry":[{},{"changes":[{"field":"paid"}]}]}"#, STORED),
         (&meta, r#"{"object":"paid","entry":[{"changes":[{"field":"a"}]},{}]}"#, STORED),
@@ -69,7 +80,7 @@ async fn a_request_of_many_events_is_stored_if_any_may_be_wanted() {
         let (receiver, _queue) = TestQueue::behind(WebhookLayer::new(verifier));
         let signer = tower_webhook::Signer::new(sender.clone(), secret).unwrap();
         let request = signer.request(body).sign().unwrap();
-        assert_eq!(call(&receiver.only(["paid"]), request).await.outcome(), expected, "{body}");
+        assert_eq!(call(&receiver.only(["*paid"]), request).await.outcome(), expected, "{body}");
     }
 }
 
@@ -123,7 +134,7 @@ async fn consumers_and_chosen_headers_go_with_the_event() {
 #[test]
 fn settings_that_would_lose_or_leak_are_refused() {
     let receiver = || TestQueue::behind(stripe_layer()).0;
-    let typeless = TestQueue::behind(WebhookLayer::per_tenant(SendGrid, async |_| Ok(None))).0;
+    let typeless = TestQueue::behind(WebhookLayer::per_tenant(Dropbox, async |_| Ok(None))).0;
     for (message, cause) in [
         (panic_message(|| receiver().only([""; 0])), "every event would be ignored"),
         (panic_message(|| receiver().only(["a.b, c.d"])), "not one event type"),

@@ -12,6 +12,9 @@ use super::{Encoding, Stamp};
 use crate::support::sha256;
 use crate::support::{ConfigError, Pieces, constant_time_eq};
 
+/// A DER-encoded P-256 signature is the longest.
+pub(super) const LONGEST_SIGNATURE: usize = 72;
+
 /// How a signature is made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "deserialize", derive(serde::Deserialize), serde(rename_all = "kebab-case"))]
@@ -41,7 +44,7 @@ impl Algorithm {
             Self::HmacSha1 => 20..=20,
             Self::HmacSha256 => 32..=32,
             Self::HmacSha512 | Self::Ed25519 | Self::Ed25519OverSha256 => 64..=64,
-            Self::EcdsaP256 => 8..=72,
+            Self::EcdsaP256 => 8..=LONGEST_SIGNATURE,
         }
     }
 }
@@ -132,7 +135,7 @@ impl SignatureKey {
 
     /// Whether `signature` is this key's HMAC of the message.
     pub(crate) fn has_made(&self, message: &[u8], signature: &str, encoding: Encoding) -> bool {
-        let mut given = [0; 72];
+        let mut given = [0; LONGEST_SIGNATURE];
         let given = encoding.decode(signature.as_bytes(), &mut given).map(|len| &given[..len]);
         given.zip(self.sign(&[message])).is_some_and(|(given, own)| constant_time_eq(given, &own))
     }

@@ -213,6 +213,7 @@ impl Scheme {
         pub(crate) fn secret_shape(shape: SecretShape);
         pub(crate) fn sample(event_type: &'static str, body: &'static str);
         pub(crate) fn unique_signature();
+        pub(crate) fn nested_events(find: super::profile::FindEvents);
         pub(crate) fn empty_replies();
         pub(crate) fn tolerance(tolerance: Duration);
         pub(crate) fn body_limit(bytes: usize);

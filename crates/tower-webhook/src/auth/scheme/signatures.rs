@@ -29,6 +29,7 @@ impl<P: Provider> From<P> for Sender {
         let (scheme, provider) = (provider.scheme(), Arc::new(provider));
         let mut profile = scheme.profile.clone();
         profile.signs_id_header = scheme.signed.contains(&Part::Id);
+        profile.signs_url = scheme.signed.contains(&Part::Url);
         let asked = provider.clone();
         profile.has_id = Some(Arc::new(move |event| asked.has_id(event)));
         Self::new(profile, Signatures { scheme, provider })

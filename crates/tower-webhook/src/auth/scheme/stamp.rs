@@ -5,12 +5,10 @@ use std::time::SystemTime;
 use http::header::GetAll;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::key::LONGEST_SIGNATURE;
 use super::{Algorithm, Part, Scheme};
 use crate::auth::Rejection;
 use crate::event::{Field, Source, TimeFormat};
-
-/// A DER-encoded P-256 signature is the longest.
-const LONGEST_SIGNATURE: usize = 72;
 
 /// What a request's headers claim. It borrows them, so many signatures take no more memory.
 pub(crate) struct Stamp<'a> {
