@@ -49,7 +49,7 @@ where
             .likely("large or stalled uploads fill the memory budget; raise `memory_budget`")
     };
     let limit = endpoint.limits.body;
-    let mut body = pin!(body);
+    let (promised, mut body) = (body.size_hint().lower(), pin!(body));
     let mut upload = Upload::new(&endpoint.budget, endpoint.limits.memory);
     let mut next = poll_fn(|cx| Poll::Ready(next_data(body.as_mut(), cx))).await;
     loop {
@@ -76,6 +76,11 @@ where
         tokio::task::coop::consume_budget().await;
         next = poll_fn(|cx| Poll::Ready(next_data(body.as_mut(), cx))).await;
     }
+    // A server may take a cancelled stream for a whole one. Where the body is not signed, the
+    // fragment would then be kept, and its retry would be a duplicate.
+    if (upload.len() as u64) < promised {
+        return Err(broke_off());
+    }
     Ok(upload.finish())
 }
 
@@ -88,9 +93,13 @@ where
 {
     Poll::Ready(match ready!(body.poll_frame(cx)) {
         Some(Ok(frame)) => Ok(Some(frame.into_data().unwrap_or_default())),
-        Some(Err(_)) => Err(Reply::refusal(Outcome::BadBody, "The body broke off; send it again.")),
+        Some(Err(_)) => Err(broke_off()),
         None => Ok(None),
     })
+}
+
+fn broke_off() -> Reply {
+    Reply::refusal(Outcome::BadBody, "The body broke off; send it again.")
 }
 
 fn too_large(limit: usize) -> Reply {

@@ -48,8 +48,9 @@ impl Sender {
     ///
     /// If the body has no JSON array where the sender puts it.
     pub fn elements(&self, request: &Event) -> Result<Vec<Event>, PayloadError> {
-        match &self.profile().batch {
-            Some(batch) => batch.split(self.name(), request),
+        let Profile { name, batch, envelope, .. } = self.profile();
+        match batch {
+            Some(batch) => batch.split(name, request, envelope.id_scope.as_ref()),
             None => Ok(vec![request.clone()]),
         }
     }

@@ -53,6 +53,7 @@ impl Batch {
         &self,
         name: &'static str,
         batch: &Event,
+        id_scope: Option<&Field>,
     ) -> Result<Vec<Event>, PayloadError> {
         let body = batch.body();
         let items: Vec<&RawValue> = if self.path.is_empty() {
@@ -60,6 +61,9 @@ impl Batch {
         } else {
             json::parse_at(body, self.path)?
         };
+        // No id has a NUL, so no other id and scope give this text.
+        let scope = id_scope.and_then(|field| field.find(batch)).map(|scope| format!("\0{scope}"));
+        let batch_id = [batch.id(), &scope.unwrap_or_default()].concat();
         let event = |(index, item): (u64, &RawValue)| {
             let mut event = Event::new(name, "", body.slice_ref(item.get().as_bytes()));
             event.envelope = Some(self.element.clone());
@@ -68,7 +72,7 @@ impl Batch {
             event.signed_at = batch.signed_at;
             event.retention = batch.retention;
             event.is_late = batch.is_late;
-            let place = || id::from_digest(sha256([&index.to_be_bytes(), batch.id().as_bytes()]));
+            let place = || id::from_digest(sha256([&index.to_be_bytes(), batch_id.as_bytes()]));
             event.id = self.element.read_id(&event).unwrap_or_else(place);
             event.dedupe_id = self.dedupe_id.map(|find| find(&event)).transpose()?;
             Ok(event)

@@ -1,6 +1,8 @@
-use tower_webhook::Event;
+use tower_webhook::auth::{Batch, Field};
 use tower_webhook::provider::{HubSpot, SendGrid};
+use tower_webhook::scheme::Scheme;
 use tower_webhook::store::{Enqueued, Queue};
+use tower_webhook::{Event, Sender};
 
 use crate::fixtures::*;
 
@@ -58,6 +60,18 @@ async fn hubspot_elements_that_only_share_an_id_are_not_merged() {
     assert_eq!((first.id(), first.event_type()), ("1", Some("contact.creation")));
     assert_eq!(first.occurred_at(), Some(at(5)));
     assert_eq!(which_are_new(&TestQueue::default(), elements).await, [true, true, false]);
+}
+
+#[tokio::test]
+async fn elements_without_ids_stay_apart_where_their_requests_share_an_id() {
+    let scheme = Scheme::new("acme", "acme-signature").id(Field::json("number"));
+    let sender = Sender::from(scheme.id_scope(Field::json("account")).batch(Batch::at("events")));
+    let queue = TestQueue::default();
+    for (account, is_new) in [("a", true), ("b", true), ("a", false)] {
+        let body = format!(r#"{{"number":1,"account":"{account}","events":[{{}}]}}"#);
+        let elements = sender.elements(&Event::new("acme", "1", body)).unwrap();
+        assert_eq!(which_are_new(&queue, elements).await, [is_new], "{account}");
+    }
 }
 
 #[test]

@@ -1,12 +1,14 @@
 //! Reading: exact bytes, limits, deadlines and the memory budget.
 
 use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use http::Request;
-use http_body::{Body, Frame};
+use http_body::{Body, Frame, SizeHint};
 use http_body_util::StreamBody;
 use serde_json::{Value, json};
 use test_support::HttpClient;
@@ -153,6 +155,32 @@ async fn endless_empty_frames_end_at_the_deadline() {
     let app = App::new(stripe_layer().read_timeout(Duration::from_millis(20)));
     let endless = streamed(stripe("evt_1"), stream::repeat(Bytes::new()));
     assert_eq!(app.send(endless).await.outcome(), (503, "read-timeout"));
+}
+
+#[tokio::test]
+async fn a_body_that_ends_short_of_what_its_server_promised_is_refused() {
+    struct CutShort(Option<Bytes>);
+
+    impl Body for CutShort {
+        type Data = Bytes;
+        type Error = Infallible;
+
+        fn poll_frame(
+            mut self: Pin<&mut Self>,
+            _: &mut Context<'_>,
+        ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+            Poll::Ready(self.0.take().map(|data| Ok(Frame::data(data))))
+        }
+
+        fn size_hint(&self) -> SizeHint {
+            SizeHint::with_exact(1 + self.0.as_ref().map_or(0, Bytes::len) as u64)
+        }
+    }
+
+    let (app, request) = (App::new(stripe_layer()), stripe("evt_1"));
+    let body = CutShort(Some(request.bytes()));
+    assert_eq!(app.send(request.map(|_| body)).await.outcome().1, "bad-body");
+    app.accept(stripe("evt_1")).await;
 }
 
 #[tokio::test]
