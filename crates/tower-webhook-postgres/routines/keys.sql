@@ -90,6 +90,10 @@ BEGIN
     )
     SELECT array_agg(event) INTO _events FROM completed WHERE event IS NOT NULL;
     IF _events IS NOT NULL THEN
+        -- Once an event is pruned its key is a further consumer's, whose work was not the handler's.
+        _events := ARRAY(
+            SELECT number FROM webhook.events WHERE number = ANY (_events) AND coalesce(shared_body, number) = number
+        );
         PERFORM webhook.advance_lanes((webhook.archive(_events)).lanes);
     END IF;
 END $$;

@@ -19,6 +19,9 @@ pub struct Job<B: Backend> {
     index: usize,
 }
 
+/// A job's follow-ups are stored in one statement, which must end well within its deadline.
+const MOST_FOLLOW_UPS: usize = 10_000;
+
 /// What the jobs in one call of a handler share.
 pub(super) struct Work<B: Backend> {
     pub(super) jobs: Vec<Arc<Leased>>,
@@ -31,6 +34,8 @@ pub(super) struct Work<B: Backend> {
 pub(super) struct Notes {
     /// The endpoints of the follow-ups.
     pub(super) followed_by: Vec<String>,
+    /// How many follow-ups were asked for, with one for each further consumer.
+    follow_ups: usize,
     /// The database failed the handler, so a failure is not the event's.
     pub(super) backend_failed: bool,
     waits: usize,
@@ -89,7 +94,8 @@ impl<B: Backend> Job<B> {
     ///
     /// # Errors
     ///
-    /// If no endpoint could have the name, the job is already committed, or the database cannot be used.
+    /// If no endpoint could have the name, the job is already committed, this run of the handler has
+    /// queued 10,000, or the database cannot be used.
     pub async fn enqueue(&self, name: &str, event: &Event) -> Result<(), Error> {
         let mut event = event.clone();
         if let (None, Some(group)) = (event.group(), self.group()) {
@@ -101,7 +107,13 @@ impl<B: Backend> Job<B> {
         }
         let event = NewEvent::new(name, &event)?;
         {
-            let followed_by = &mut lock(&self.work.notes).followed_by;
+            let Notes { followed_by, follow_ups, .. } = &mut *lock(&self.work.notes);
+            *follow_ups += event.destinations.len();
+            if *follow_ups > MOST_FOLLOW_UPS {
+                return Err(Error::permanent(format!(
+                    "one run of a handler may queue {MOST_FOLLOW_UPS} follow-ups; queue a few that each queue more"
+                )));
+            }
             for destination in &event.destinations {
                 if !followed_by.contains(&destination.endpoint) {
                     followed_by.push(destination.endpoint.clone());

@@ -54,7 +54,7 @@ ALTER TABLE webhook.queue
     ADD history jsonb;
 ALTER TABLE webhook.results ADD took integer, ADD history jsonb;
 
-DROP INDEX webhook.queue_lane_heads;
+DROP INDEX webhook.queue_by_state, webhook.queue_lane_heads;
 UPDATE webhook.queue q SET
     group_id = coalesce(hashtextextended(left(e.tenant, 512), 0) & 4611686018427387903, 0),
     is_retry = q.attempts > (q.state = 'running')::integer,
@@ -64,6 +64,9 @@ UPDATE webhook.queue q SET
 FROM webhook.events e
 WHERE e.number = q.number AND (e.tenant IS NOT NULL OR q.attempts > 0 OR q.state IN ('suspect', 'failed'));
 
+-- Only a query that names an endpoint can use this. Otherwise, when statistics say that the queue is
+-- empty, a lookup by number may be planned as a scan of this whole index.
+CREATE INDEX queue_by_state ON webhook.queue (endpoint, state, run_at, number) WHERE endpoint IS NOT NULL;
 -- This is what keeps two events of one lane from running at once.
 CREATE UNIQUE INDEX queue_lane_heads ON webhook.queue (lane)
     WHERE lane IS NOT NULL AND state IN ('ready', 'retry', 'running');

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use test_support::TestDatabase;
+use tower_webhook::DedupeStore;
 use tower_webhook_postgres::operator::{Filter, Status};
 use tower_webhook_postgres::{Inbox, Job, Retry};
 
@@ -61,4 +62,16 @@ async fn pruning_ends_although_events_keep_finishing() {
         )
         .await;
     assert_eq!(inbox.prune(None, Duration::ZERO, drop).await.unwrap(), 1);
+}
+
+#[tokio::test]
+async fn a_late_inline_success_does_not_finish_the_consumer_that_has_inherited_its_key() {
+    let (_database, inbox) = inbox().await;
+    let event = event(1).with_consumer("audit");
+    enqueue(&inbox, [event.clone()]).await;
+    inbox.worker().handle(NAME, succeed).run_until_idle().await.unwrap();
+    assert_eq!(inbox.prune(Some(NAME), Duration::ZERO, drop).await.unwrap(), 1);
+    inbox.store().complete(&event.key(NAME), HOUR).await.unwrap();
+    let audit = inbox.worker().handle("audit", succeed);
+    assert_eq!(audit.run_until_idle().await.unwrap().done, 1);
 }

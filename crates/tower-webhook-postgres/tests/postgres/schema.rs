@@ -104,6 +104,26 @@ async fn calls_for_one_row_read_one_row_although_they_were_planned_for_empty_tab
 }
 
 #[tokio::test]
+async fn each_lookup_uses_its_own_index_although_the_queue_was_analysed_when_drained() {
+    let (database, _inbox) = crate::inbox().await;
+    let fill = "INSERT INTO webhook.queue (number, token, bytes, endpoint, state)
+        SELECT n, n, 0, 'billing', 'running' FROM generate_series(1, 3000) n";
+    let drain = ["DELETE FROM webhook.queue", "VACUUM (ANALYZE, TRUNCATE false) webhook.queue"];
+    for sql in [fill, drain[0], drain[1], fill, "BEGIN"] {
+        database.execute(sql).await;
+    }
+    let scans = async || {
+        let sql = "SELECT pg_stat_get_xact_numscans('webhook.queue_by_state'::regclass)";
+        database.value::<i64>(sql).await
+    };
+    let before = scans().await;
+    database.execute("SELECT webhook.renew('{1, 2}', '{1, 2}', 1000)").await;
+    assert_eq!(scans().await, before);
+    database.execute("SELECT webhook.recover('{other}', 1, 4, '')").await;
+    assert!(scans().await > before);
+}
+
+#[tokio::test]
 async fn two_apps_in_one_database_are_parted_by_their_schemas_and_by_nothing_else() {
     let database = bare_database().await;
     database.execute("CREATE SCHEMA taken; CREATE TABLE taken.users ()").await;

@@ -77,3 +77,19 @@ async fn a_sender_is_refused_until_its_event_can_be_stored() {
     assert_eq!(deliver(&receiver, large).await, "200 stored");
     assert_eq!(credit_all(inbox).await.done, 1);
 }
+
+#[tokio::test]
+async fn a_handler_that_queues_too_many_follow_ups_fails_and_leaves_none() {
+    let inbox = Inbox::connect(":memory:").await.unwrap();
+    let event = |id: u32| Event::new("app", id.to_string(), "{}");
+    let _ = inbox.enqueue("split", &event(0)).await.unwrap();
+    let worker = inbox.worker().handle("split", move |job: Job| async move {
+        for id in 0..=10_000 {
+            job.enqueue("part", &event(id)).await?;
+        }
+        Ok(())
+    });
+    let errors = worker.run_until_idle().await.unwrap().errors;
+    assert!(errors[0].contains("10000 follow-ups"), "{errors:?}");
+    assert_eq!(inbox.stats().await.unwrap().len(), 1);
+}
