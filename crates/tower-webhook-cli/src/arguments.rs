@@ -158,6 +158,11 @@ pub(crate) fn read_body(path: &Path) -> Result<Bytes> {
 /// An HTTP URL. An address as `listen` prints it will do.
 pub(crate) fn http_url(text: &str) -> Result<String> {
     let text = text.trim();
+    // A URL's parser would read a bare number as an IPv4 address.
+    let first = text.split('/').next().unwrap_or_default();
+    if let Ok(port) = first.trim_start_matches(':').parse::<u32>() {
+        bail!("the URL has no host; for this machine, write localhost:{port}");
+    }
     let url = if text.contains("://") { text.into() } else { format!("http://{text}") };
     match reqwest::Url::parse(&url)?.scheme() {
         "http" | "https" => Ok(url),

@@ -10,14 +10,14 @@ use anyhow::{Context, Result, bail, ensure};
 use http::HeaderName;
 use http::uri::PathAndQuery;
 use toml::{Spanned, Value};
-use tower_webhook::internal::{endpoint_name, form_value};
+use tower_webhook::internal::endpoint_name;
 use tower_webhook::provider::SenderOptions;
-use tower_webhook::{Event, Receiver, Secret, Sender, Signer, Verifier, WebhookLayer};
+use tower_webhook::{Receiver, Secret, Sender, Signer, Verifier, WebhookLayer};
 use tower_webhook_pki::{PkiOptions, TestKey, account_kind};
 
-use super::content_type::is_form;
 use super::destination::{self, Destination, Rate};
 use super::file::{DestinationTable, EndpointTable, File};
+use super::labels;
 use super::request::is_passed_on;
 use crate::arguments::built_in_sender;
 use crate::database::Database;
@@ -131,10 +131,10 @@ fn receiver(
         receiver = file.parse(names, |names| names.items().iter().try_fold(receiver, keep))?;
     }
     if let Some(place) = &table.order_by {
-        receiver = file.parse(place, |place| label(receiver, place, Receiver::order_by))?;
+        receiver = file.parse(place, |place| labels::order_by(receiver, name.get_ref(), place))?;
     }
     if let Some(place) = &table.group_by {
-        receiver = file.parse(place, |place| label(receiver, place, Receiver::group_by))?;
+        receiver = file.parse(place, |place| labels::group_by(receiver, place))?;
     }
     Ok(table.also.keys().try_fold(receiver, |receiver, name| receiver.try_also(name.get_ref()))?)
 }
@@ -271,45 +271,6 @@ fn route(path: &str) -> Result<String> {
         "give a `path` such as \"/stripe\", with no host, query, space or wildcard"
     );
     Ok(path.trim_end_matches('/').into())
-}
-
-type Reader = Box<dyn Fn(&Event) -> Option<String> + Send + Sync>;
-
-/// Labels each event by what it has at `data.object.id`, or at `header:x-shopify-shop-domain`.
-fn label(
-    receiver: Receiver,
-    place: &str,
-    by: fn(Receiver, Reader) -> Receiver,
-) -> Result<Receiver> {
-    let (kind, name) = place.split_once(':').unwrap_or(("json", place));
-    let name = name.trim().to_owned();
-    // Another notation would find nothing, and so leave every event without a label.
-    let is_path = !name.split('.').any(|part| ["", "$"].contains(&part))
-        && !name.starts_with('/')
-        && !name.contains('[');
-    match &*kind.trim().to_ascii_lowercase() {
-        "json" if is_path => {
-            let read = move |event: &Event| event.field(&name).or_else(|| form_field(event, &name));
-            Ok(by(receiver, Box::new(read)))
-        }
-        "form" if !name.is_empty() => {
-            Ok(by(receiver, Box::new(move |event| form_field(event, &name))))
-        }
-        "header" => {
-            let receiver = receiver.try_keep_header(&name)?;
-            Ok(by(receiver, Box::new(move |event| event.header(&name).map(String::from))))
-        }
-        _ => bail!(
-            "give a field of the payload, such as \"data.object.id\", \"form:NAME\" or \"header:NAME\""
-        ),
-    }
-}
-
-/// A request without a body, such as Twilio's GET, has its fields in the query.
-fn form_field(event: &Event, name: &str) -> Option<String> {
-    let body: &[u8] = event.body();
-    let form = if body.is_empty() { event.query()?.as_bytes() } else { body };
-    is_form(form).then(|| form_value(form, name))?
 }
 
 /// A bare number gets the same advice as any other mistake, and not an error about types.

@@ -54,6 +54,11 @@ impl Forwarder {
                 self.reachability.could_not_connect(&error);
                 return Err(Retry::snooze(Duration::ZERO).into());
             }
+            Err(error) if error.is_timeout() => {
+                let error = format!("the app did not answer within {:?}", self.destination.timeout);
+                self.log_failure(event, &error);
+                return Err(error.into());
+            }
             Err(error) => {
                 self.log_failure(event, &Causes(&error).to_string());
                 return Err(error.into());

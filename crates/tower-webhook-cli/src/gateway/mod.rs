@@ -7,6 +7,7 @@ mod destination;
 mod file;
 mod forward;
 mod forwarders;
+mod labels;
 mod reachability;
 mod reply;
 mod request;

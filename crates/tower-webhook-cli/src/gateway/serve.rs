@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use axum::Router;
@@ -12,6 +13,7 @@ use clap::Args;
 use http::StatusCode;
 use tokio::sync::watch;
 use tower_service::Service;
+use tower_webhook::internal::Throttle;
 use tower_webhook::store::{Enqueued, Queue, StoreError, async_trait};
 use tower_webhook::{Event, Receiver};
 
@@ -23,6 +25,9 @@ use crate::{dashboard, server};
 
 /// Whether the file was valid when it was last read.
 const LOADED: &str = "webhook_settings_loaded";
+const UNKNOWN_PATHS: &str = "webhook_unknown_paths_total";
+
+static UNKNOWN_PATH_LOG: LazyLock<Throttle> = LazyLock::new(Throttle::default);
 
 type Routes = watch::Receiver<HashMap<String, Receiver>>;
 
@@ -120,7 +125,14 @@ async fn receive(State(routes): State<Routes>, request: Request) -> Response {
     let receiver = routes.borrow().get(request.uri().path().trim_end_matches('/')).cloned();
     match receiver {
         Some(mut receiver) => receiver.call(request).await.into_response(),
-        None => (StatusCode::NOT_FOUND, "No endpoint has this path.").into_response(),
+        None => {
+            metrics::counter!(UNKNOWN_PATHS).increment(1);
+            // The path is left out, since it may hold a secret.
+            if UNKNOWN_PATH_LOG.admit().is_some() {
+                tracing::warn!("no endpoint has a request's path; check the URL at the sender");
+            }
+            (StatusCode::NOT_FOUND, "No endpoint has this path.").into_response()
+        }
     }
 }
 

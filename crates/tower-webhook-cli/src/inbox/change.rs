@@ -128,7 +128,10 @@ impl Change {
             }
         }
         note_paused(inbox, action, &filter).await?;
-        if let Some(text) = self.filters.contains.as_ref().filter(|_| action == Action::Erase) {
+        if let Some(text) = &self.filters.contains
+            && action == Action::Erase
+            && text.ends_with(char::is_alphanumeric)
+        {
             note(plain(&format!("The text also matches inside a longer one, such as {text}0.")));
         }
         warning(action).into_iter().for_each(note);

@@ -147,8 +147,8 @@ pub(super) async fn whereabouts(inbox: &Operator, id: &str) -> Result<String> {
             format!("{id} exists at {name}, with the number {number}, and is {status}")
         }
         None => format!(
-            "no event has the id {id}. If it is a customer's or an invoice's, try `inbox list --contains`. \
-             Otherwise it was not sent, was refused (see `inbox refusals`), or was erased or pruned"
+            "no event has the id {id}. If it is a customer's, an invoice's or that of one event in a batch, try \
+             `inbox list --contains`. Otherwise it was not sent, was refused (see `inbox refusals`), or was erased or pruned"
         ),
     })
 }

@@ -142,7 +142,11 @@ async fn only_a_2xx_finishes_an_event_and_any_other_answer_is_kept() {
         .await;
     let folder = Folder::with(billing(&app.url("/")) + "forward.timeout = \"2s\"");
     let gateway = Gateway::start(&mut folder.command(&SERVE)).await;
-    let errors = [("refused", "400 Bad Request: no such"), ("moved", "307"), ("hung", "timed out")];
+    let errors = [
+        ("refused", "400 Bad Request: no such"),
+        ("moved", "307"),
+        ("hung", "did not answer within"),
+    ];
     for (id, _) in errors {
         gateway.send("/stripe", id, "a").await;
     }

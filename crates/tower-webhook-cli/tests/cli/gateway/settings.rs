@@ -200,6 +200,27 @@ async fn a_reload_and_a_shutdown_wait_for_a_request_in_each_direction() {
 }
 
 #[tokio::test]
+async fn mistakes_that_no_check_can_find_are_logged() {
+    let app = App::running(accept).await;
+    let folder = Folder::with(billing(&app.url("/")) + "order_by = 'data.objet.id'");
+    let gateway = Gateway::start(&mut folder.command(&SERVE)).await;
+    gateway.send("/stripe", "evt_1", "a").await;
+    gateway.logs("data.objet.id").await;
+    gateway.send("/s3cret", "evt_2", "a").await;
+    gateway.logs("check the URL at the sender").await;
+    assert!(!gateway.process.stderr().contains("s3cret"));
+}
+
+#[tokio::test]
+async fn a_port_without_a_host_is_refused() {
+    for url in ["3000", ":3000/webhooks"] {
+        let folder = Folder::new();
+        let ran = run(folder.listen("stripe", url)).await;
+        assert!(ran.code != 0 && ran.stderr.contains("localhost:3000"), "{ran:?}");
+    }
+}
+
+#[tokio::test]
 async fn the_second_address_has_all_but_the_endpoints_and_logs_can_be_json() {
     let (app, database) = (App::stopped(accept), TestDatabase::new().await);
     let folder = Folder::with(billing(&app.url("/")));
@@ -225,6 +246,7 @@ async fn the_second_address_has_all_but_the_endpoints_and_logs_can_be_json() {
     for line in [
         r#"{endpoint="billing",outcome="stored"} 1"#,
         r#"webhook_destination_up{endpoint="billing"} 0"#,
+        "webhook_unknown_paths_total 4",
     ] {
         assert!(metrics.contains(line), "{metrics}");
     }
