@@ -106,10 +106,15 @@ async fn calls_for_one_row_read_one_row_although_they_were_planned_for_empty_tab
 #[tokio::test]
 async fn each_lookup_uses_its_own_index_although_the_queue_was_analysed_when_drained() {
     let (database, _inbox) = crate::inbox().await;
-    let fill = "INSERT INTO webhook.queue (number, token, bytes, endpoint, state)
-        SELECT n, n, 0, 'billing', 'running' FROM generate_series(1, 3000) n";
-    let drain = ["DELETE FROM webhook.queue", "VACUUM (ANALYZE, TRUNCATE false) webhook.queue"];
-    for sql in [fill, drain[0], drain[1], fill, "BEGIN"] {
+    let fill = |from, to| {
+        format!(
+            "INSERT INTO webhook.queue (number, token, bytes, endpoint, state)
+            SELECT n, n, 0, 'billing', 'running' FROM generate_series({from}, {to}) n"
+        )
+    };
+    let analyse = "VACUUM (ANALYZE, TRUNCATE false) webhook.queue";
+    for sql in [&fill(1, 3000), "DELETE FROM webhook.queue", analyse, &fill(3001, 23_000), "BEGIN"]
+    {
         database.execute(sql).await;
     }
     let scans = async || {
@@ -117,7 +122,7 @@ async fn each_lookup_uses_its_own_index_although_the_queue_was_analysed_when_dra
         database.value::<i64>(sql).await
     };
     let before = scans().await;
-    database.execute("SELECT webhook.renew('{1, 2}', '{1, 2}', 1000)").await;
+    database.execute("SELECT webhook.renew('{3001, 3002}', '{3001, 3002}', 1000)").await;
     assert_eq!(scans().await, before);
     database.execute("SELECT webhook.recover('{other}', 1, 4, '')").await;
     assert!(scans().await > before);
