@@ -59,7 +59,7 @@ BEGIN
 END $$;
 
 -- Deletes rows of `results`, takes them out of the counts, and gives them.
-CREATE OR REPLACE FUNCTION webhook.remove_results(_numbers bigint[], _status text = NULL)
+CREATE OR REPLACE FUNCTION webhook.remove_results(_numbers bigint[], _status text = NULL, _finished_by timestamptz = 'infinity')
 RETURNS webhook.results[] LANGUAGE plpgsql AS $$
 DECLARE
     _removed webhook.results[];
@@ -67,6 +67,7 @@ BEGIN
     WITH removed AS (
         DELETE FROM webhook.results r
         WHERE number = ANY (_numbers) AND (_status IS NULL OR _status = CASE WHEN is_discarded THEN 'discarded' ELSE 'done' END)
+            AND processed_at <= _finished_by
         RETURNING r
     )
     SELECT coalesce(array_agg(r), '{}') INTO _removed FROM removed;
@@ -75,10 +76,11 @@ BEGIN
     RETURN _removed;
 END $$;
 
-CREATE OR REPLACE FUNCTION webhook.replay(_numbers bigint[], _status text, _by text) RETURNS integer LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION webhook.replay(_numbers bigint[], _status text, _by text, _finished_by timestamptz)
+RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     _durable text := webhook.commit_durably();
-    _finished webhook.results[] := webhook.remove_results(_numbers, _status);
+    _finished webhook.results[] := webhook.remove_results(_numbers, _status, _finished_by);
     _lanes uuid[];
 BEGIN
     WITH queued AS (

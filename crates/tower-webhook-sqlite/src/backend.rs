@@ -184,13 +184,11 @@ impl Records for Sqlite {
     }
 
     async fn change(&self, change: &Change<'_>) -> Result<u64, Error> {
-        let Change { action, status, .. } = *change;
+        let Change { action, status, finished_by, .. } = *change;
         let (numbers, by) = (change.numbers.to_vec(), change.by.map(String::from));
         let change = move |changes: &mut Changes<'_>| {
-            change::change(
-                changes,
-                &Change { action, numbers: &numbers, status, by: by.as_deref() },
-            )
+            let (numbers, by) = (&*numbers, by.as_deref());
+            change::change(changes, &Change { action, numbers, status, finished_by, by })
         };
         let touched = self.0.write(PowerCut, change).await?;
         if action == Action::Erase {

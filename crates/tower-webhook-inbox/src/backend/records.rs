@@ -140,6 +140,8 @@ pub struct Change<'a> {
     pub numbers: &'a [i64],
     /// Only to those that still have this status. Erasing takes no notice of it.
     pub status: Option<Status>,
+    /// A replay takes only those that had finished by then, so that two which overlap count as one.
+    pub finished_by: SystemTime,
     /// Who asked for it.
     pub by: Option<&'a str>,
 }

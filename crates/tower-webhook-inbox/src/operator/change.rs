@@ -100,7 +100,8 @@ fn earlier(a: Option<SystemTime>, b: Option<SystemTime>) -> Option<SystemTime> {
 /// Changing. When one fails, the batches before that stay applied.
 impl Operator {
     /// Acts on the selected events, oldest first, and gives how many it touched. `progress` hears
-    /// the number so far after each batch. Events that arrive, fail or finish meanwhile are left alone.
+    /// the number so far after each batch. Events that arrive, fail or finish meanwhile are left alone,
+    /// except that a retry of [failing](Filter::failing) events takes them as they are when it gets to them.
     pub async fn apply(
         &self,
         action: Action,
@@ -108,9 +109,10 @@ impl Operator {
         mut progress: impl FnMut(u64),
     ) -> Result<u64, Error> {
         self.check_may_change()?;
-        let until = earlier(filter.selection.processed_until, Some(self.now().await?));
+        let now = self.now().await?;
+        let finished_by = filter.selection.processed_until.map_or(now, |until| until.min(now));
         let mut filter = filter.clone();
-        filter.selection.processed_until = until;
+        filter.selection.processed_until = Some(finished_by);
         let Some(filter) = action.narrow(&filter) else { return Ok(0) };
 
         let (mut walk, mut touched) = (Some(OLDEST_FIRST), 0);
@@ -124,7 +126,8 @@ impl Operator {
             for batch in batches(&entries) {
                 let numbers: Vec<_> = batch.iter().map(|entry| entry.number).collect();
                 let (status, by) = (filter.selection.status, self.by.as_deref());
-                touched += self.change(&Change { action, numbers: &numbers, status, by }).await?;
+                let change = Change { action, numbers: &numbers, status, finished_by, by };
+                touched += self.change(&change).await?;
                 batch.iter().for_each(|entry| self.wake(&entry.name));
                 progress(touched);
             }

@@ -113,13 +113,16 @@ impl<B: Backend> Runner<B> {
     }
 
     /// A start whose answer is lost may have taken effect, and would then pass for a crash. So it is
-    /// repeated for as long as the leases last.
-    async fn start(&self, leases: &[Lease], ours_until: Instant) -> Result<Vec<Lease>, Error> {
+    /// repeated for as long as the leases last, unless the worker is to report an outage.
+    async fn start(&self, leases: &[Lease], mut until: Instant) -> Result<Vec<Lease>, Error> {
+        if self.endpoint.worker.runs_until_idle {
+            until = until.min(Instant::now() + 8 * PAUSE_BETWEEN_STARTS);
+        }
         loop {
             let answer = self.endpoint.worker.backend().start(leases).await;
             let again_at = Instant::now() + PAUSE_BETWEEN_STARTS;
             match answer {
-                Err(error) if !error.is_permanent() && again_at < ours_until => {
+                Err(error) if !error.is_permanent() && again_at < until => {
                     telemetry::log_outage(&self.endpoint, &error, "could not start a job");
                     sleep_until(again_at).await;
                 }

@@ -99,7 +99,7 @@ impl Records for Postgres {
     async fn change(&self, change: &Change<'_>) -> Result<u64, Error> {
         let sql = match change.action {
             Action::Retry => "SELECT webhook.retry($1, $2, $3)",
-            Action::Replay => "SELECT webhook.replay($1, $2, $3)",
+            Action::Replay => "SELECT webhook.replay($1, $2, $3, $4)",
             Action::Discard => "SELECT webhook.discard($1, $2, $3)",
             Action::Erase => "SELECT webhook.erase($1)",
             action => return Err(Error::permanent(format!("Postgres cannot do {action:?}"))),
@@ -109,6 +109,7 @@ impl Records for Postgres {
             (&change.numbers as _, Type::INT8_ARRAY),
             (&status as _, Type::TEXT),
             (&change.by as _, Type::TEXT),
+            (&change.finished_by as _, Type::TIMESTAMPTZ),
         ];
         let changed: i32 = self.database.operate(sql, &parameters).once().value().await?;
         Ok(changed.unsigned_abs().into())

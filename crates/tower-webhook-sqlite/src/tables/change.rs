@@ -5,6 +5,7 @@ use tower_webhook_inbox::backend::Change;
 use tower_webhook_inbox::operator::{self, Action, Happening};
 
 use super::jobs::{Job, Status};
+use super::sql::stamp;
 use super::{Changes, remove};
 
 /// Gives how many of the jobs it acted on.
@@ -24,6 +25,7 @@ pub(crate) fn change(changes: &mut Changes<'_>, change: &Change<'_>) -> Result<u
 }
 
 fn act(changes: &mut Changes<'_>, mut job: Job, change: &Change<'_>) -> Result<bool> {
+    let had_finished = job.processed_at.is_some_and(|at| at <= stamp(change.finished_by));
     match (change.action, job.shown_status()) {
         (Action::Retry, operator::Status::Failed) => {
             changes.requeue(job, Happening::Retried, change.by)?;
@@ -33,7 +35,7 @@ fn act(changes: &mut Changes<'_>, mut job: Job, change: &Change<'_>) -> Result<b
             changes.retry_at(job, changes.now)?;
         }
         // One whose handler has committed but not returned must not run twice at once.
-        (Action::Replay, _) if !job.is_running() => {
+        (Action::Replay, _) if had_finished && !job.is_running() => {
             changes.requeue(job, Happening::Replayed, change.by)?;
         }
         (Action::Discard, _) => {

@@ -43,10 +43,11 @@ impl Intake {
             None => sender.elements(request).ok(),
         };
         let Some(elements) = elements else { return true };
-        if elements.len() > 1 {
+        let own_type = &sender.profile().envelope.event_type;
+        if elements.len() > 1 || own_type.is_none() {
             return elements.iter().any(|element| element.event_type().is_none() || fits(element));
         }
-        let mut sources = sender.profile().envelope.event_type.iter().flat_map(Field::leaves);
+        let mut sources = own_type.iter().flat_map(Field::leaves);
         elements.iter().any(fits) || sources.any(|source| reads_first_of_many(source, request))
     }
 

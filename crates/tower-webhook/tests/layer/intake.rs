@@ -63,6 +63,7 @@ async fn a_request_of_many_events_is_stored_if_any_may_be_wanted() {
             STORED,
         ),
         (&nested, r#"{"data":[{"items":[{"type":"a"},{"type":"paid"}]}]}"#, STORED),
+        (&nested, r#"{"data":[{"items":[{}]}]}"#, STORED),
         (&nested, r#"{"data":[{"items":[{"type":"a"},{"type":"b"}]}]}"#, IGNORED),
         (&meta, r#"{"entry":[{"changes":[{"field":"a"},{"field":"paid"}]}]}"#, STORED),
         (&meta, r#"{"object":"page","entry":[{},{"changes":[{"field":"paid"}]}]}"#, STORED),

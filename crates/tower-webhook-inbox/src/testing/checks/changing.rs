@@ -59,11 +59,24 @@ pub(super) async fn a_replay_runs_a_finished_event_again<S: Storage>(rig: &Rig<S
     assert_eq!(rig.stats(NAME).await.done, 3);
 }
 
+pub(super) async fn two_replays_that_overlap_count_as_one<S: Storage>(rig: &Rig<S>) {
+    rig.put_ended(event(1), Disposition::Done).await;
+    let (numbers, finished_by) = (&[rig.entry("1").await.number], rig.moment().await);
+    let replay = Change { action: Action::Replay, numbers, status: None, finished_by, by: None };
+    assert_eq!(rig.backend.change(&replay).await.unwrap(), 1);
+    assert_eq!(rig.finish_in_turn(NAME).await, ["1"]);
+    assert_eq!(rig.backend.change(&replay).await.unwrap(), 0);
+}
+
 pub(super) async fn an_action_touches_only_what_it_applies_to<S: Storage>(rig: &Rig<S>) {
     rig.put_one_of_each().await;
     let before = rig.entries(&Filter::new()).await;
+    let finished_by = rig.moment().await;
     let change = async |action, numbers: &[i64], status| {
-        rig.backend.change(&Change { action, numbers, status, by: None }).await.unwrap()
+        rig.backend
+            .change(&Change { action, numbers, status, finished_by, by: None })
+            .await
+            .unwrap()
     };
     for action in [Action::Retry, Action::Replay, Action::Discard] {
         let (fit, unfit): (Vec<_>, Vec<_>) =

@@ -33,7 +33,8 @@ pub(super) async fn all_consumers_of_an_event_go_with_it<S: Storage>(rig: &Rig<S
     let running = rig.next_for(OTHER, LONG).await;
     assert_ne!(rig.apply(Action::Erase, with_id("first")).await, 0);
     let numbers = &[rig.entry_at(OTHER, "second").await.number];
-    let change = Change { action: Action::Erase, numbers, status: Some(Status::Done), by: None };
+    let (status, finished_by) = (Some(Status::Done), rig.moment().await);
+    let change = Change { action: Action::Erase, numbers, status, finished_by, by: None };
     assert_ne!(rig.backend.change(&change).await.unwrap(), 0, "erasing ignores the status");
 
     assert!(!rig.settle(&running, Disposition::Done).await);

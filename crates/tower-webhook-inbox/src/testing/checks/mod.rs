@@ -164,6 +164,7 @@ pub(super) fn all<S: Storage>() -> Vec<Check<S>> {
             a_retry_queues_failed_events_and_ends_a_wait,
             a_discarded_event_never_runs_and_stays_a_duplicate,
             a_replay_runs_a_finished_event_again: Archive,
+            two_replays_that_overlap_count_as_one: Archive,
             an_action_touches_only_what_it_applies_to,
             a_change_can_be_kept_to_the_events_that_were_seen: Search,
             bulk_changes_and_pruning_go_in_batches: Archive,
