@@ -1,5 +1,6 @@
 //! The forms of an event's id.
 
+use super::visible::is_visible;
 use crate::support::{random_hex, sha256};
 
 const LONGEST_ID: usize = 255;
@@ -27,8 +28,4 @@ pub(crate) fn from_digest(digest: [u8; 32]) -> String {
 
 pub(crate) fn random() -> String {
     format!("{RANDOM}{}", random_hex())
-}
-
-fn is_visible(c: char) -> bool {
-    matches!(c, ' '..='~') || c.escape_debug().len() == 1
 }

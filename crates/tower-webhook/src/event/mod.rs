@@ -11,6 +11,7 @@ pub(crate) mod members;
 mod payload;
 mod time;
 pub(crate) mod trace;
+mod visible;
 
 use std::borrow::Cow;
 use std::fmt;

@@ -124,6 +124,16 @@ async fn long_or_unprintable_ids_become_digests_that_do_not_collide() {
     }
 }
 
+/// Rust 1.95 and 1.100 disagree on whether each of these characters is printable.
+#[tokio::test]
+async fn an_id_keeps_its_form_whatever_the_compiler() {
+    let app = App::new(stripe_layer());
+    for (id, is_digest) in [("ﾀﾞｲｽｹ", true), ("\u{20c3}5", true), ("a\u{3164}b", false)] {
+        let event = app.accept(signed(Stripe, json!({ "id": id }).to_string())).await;
+        assert_eq!(event.id().starts_with("sha256:"), is_digest, "{id}");
+    }
+}
+
 #[tokio::test]
 async fn an_event_without_its_id_goes_by_its_signed_bytes() {
     let logs = Logs::capture();
