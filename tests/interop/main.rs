@@ -100,7 +100,7 @@ impl Oracle {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
-            .expect("these tests need Node.js 18 or later");
+            .expect("these tests need Node.js 26 or later");
         Self { answers: BufReader::new(node.stdout.take().unwrap()).lines(), node }
     }
 

@@ -127,7 +127,7 @@ async fn we_and_the_official_sdks_agree_on_tokens_and_certificates() {
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()
-        .expect("these tests need Node.js 18 or later");
+        .expect("these tests need Node.js 26 or later");
     serde_json::to_writer(node.stdin.take().unwrap(), &question).expect("run `npm ci` first");
     let answers: [Answer; 11] = serde_json::from_slice(&node.wait_with_output().unwrap().stdout)
         .expect("Node stopped; its error is above");

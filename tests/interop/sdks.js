@@ -13,7 +13,7 @@ import Mux from "@mux/mux-node";
 import * as notion from "@notionhq/client";
 import * as octokit from "@octokit/webhooks-methods";
 import { Paddle } from "@paddle/paddle-node-sdk";
-import * as polar from "@polar-sh/sdk/webhooks";
+import { webhooks as polar } from "@polar-sh/sdk/2027-01";
 import * as sanity from "@sanity/webhook";
 import { EventWebhook } from "@sendgrid/eventwebhook";
 import { ApiVersion, shopifyApi } from "@shopify/shopify-api";
@@ -171,12 +171,12 @@ export const SDKS = {
   },
   polar: {
     keys: shared,
-    verify({ headers, body }) {
+    async verify({ headers, body }) {
       try {
-        polar.validateEvent(body, headers, secret);
+        await polar.validateEvent(body, headers, secret);
       } catch (error) {
-        // After the signature it checks the payload, which is not one of Polar's.
-        if (!String(error).includes("Failed to parse event")) throw error;
+        // After the signature it checks the type, which is not one of Polar's.
+        if (!(error instanceof polar.PolarWebhookUnknownTypeError)) throw error;
       }
     },
   },
