@@ -50,11 +50,11 @@ impl Edit<'_> {
             let runs: Vec<_> =
                 bytes.split(|b| !is_base64(b)).filter(|run| run.len() > 30).collect();
             let run = runs.get(usize::from(run) % runs.len().max(1))?;
-            let start = run.as_ptr() as usize - bytes.as_ptr() as usize;
+            let place = bytes.subslice_range(run)?;
             let new = [URL_SAFE_NO_PAD, STANDARD].into_iter().find_map(|base64| {
                 Some(base64.encode(self.apply(&base64.decode(run).ok()?, &depth[1..])))
             })?;
-            Some([&bytes[..start], new.as_bytes(), &bytes[start + run.len()..]].concat())
+            Some([&bytes[..place.start], new.as_bytes(), &bytes[place.end..]].concat())
         };
         depth.first().copied().flatten().and_then(inside).unwrap_or_else(|| {
             let (before, rest) = bytes.split_at(usize::from(self.at) % (bytes.len() + 1));

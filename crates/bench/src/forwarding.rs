@@ -173,8 +173,7 @@ impl Route {
     fn megabytes(&self, figure: &str) -> f64 {
         let id = self.process.as_ref().unwrap().id();
         let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
-        let kibibytes =
-            status.lines().find_map(|line| line.strip_prefix(figure)?.strip_suffix("kB"));
+        let kibibytes = status.lines().find_map(|line| line.strip_circumfix(figure, "kB"));
         kibibytes.unwrap().trim().parse::<f64>().unwrap() * 1024.0 / 1e6
     }
 }

@@ -99,8 +99,8 @@ impl Report {
             }
             let digits = if value < 100.0 { 2 } else { 0 };
             let spread = format!("({low:.digits$} to {high:.digits$})");
-            let p99 = p99.map(|p99| format!("p99 {p99:.2} ms")).unwrap_or_default();
-            let ratio = ratio.map(|ratio| format!("first / this = {ratio:.3}")).unwrap_or_default();
+            let p99 = p99.map_or_default(|p99| format!("p99 {p99:.2} ms"));
+            let ratio = ratio.map_or_default(|ratio| format!("first / this = {ratio:.3}"));
             println!("  {name:<40}{value:>10.digits$} {spread:<22}{p99:<16}{ratio}");
             if let Some(Cost { process, database, wal_bytes }) = cost {
                 println!(
@@ -145,7 +145,6 @@ pub(crate) fn resident_bytes() -> f64 {
 
 pub(crate) fn resident_bytes_of(process: u32) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let kilobytes =
-        status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.strip_suffix("kB")).unwrap();
+    let kilobytes = status.lines().find_map(|line| line.strip_circumfix("VmRSS:", "kB")).unwrap();
     kilobytes.trim().parse::<f64>().unwrap() * 1024.0
 }

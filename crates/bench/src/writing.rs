@@ -1,5 +1,6 @@
 //! From a call to a commit.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use tower_webhook::store::{Claim, Enqueued, Key, Token};
@@ -24,7 +25,7 @@ pub(crate) async fn store(bench: &Bench) {
                 async move {
                     let claim =
                         store.claim(&key, Token::generate(), lease, retention).await.unwrap();
-                    assert!(matches!(claim, Claim::Acquired { .. }));
+                    assert_matches!(claim, Claim::Acquired { .. });
                     store.complete(&key, retention).await.unwrap();
                 }
             })

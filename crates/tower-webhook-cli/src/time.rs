@@ -53,7 +53,7 @@ fn past_time(text: &str, time_of_day: Time) -> Result<SystemTime> {
         "yesterday" => return at(today.yesterday()?, time_of_day, Offset::UTC),
         _ => {}
     }
-    if let Ok(pieces) = Pieces::parse(text.strip_suffix("utc").unwrap_or(&text).trim_end()) {
+    if let Ok(pieces) = Pieces::parse(text.trim_suffix("utc").trim_end()) {
         let zone = pieces.time_zone_annotation().map(|_| pieces.to_time_zone().ok().flatten());
         let offset = match (pieces.to_numeric_offset(), zone) {
             (Some(offset), _) => offset,
@@ -88,7 +88,7 @@ fn span(text: &str) -> Result<Option<Span>> {
 }
 
 fn system_time(time: Timestamp) -> Result<SystemTime> {
-    Ok(UNIX_EPOCH + time.as_duration().try_into().context("the time is before 1970")?)
+    Ok(UNIX_EPOCH + Duration::try_from(time.as_duration()).context("the time is before 1970")?)
 }
 
 #[cfg(test)]

@@ -57,7 +57,7 @@ impl Selection {
             *typed = typed.trim().into();
         }
         selection.status = selection.status.trim().to_ascii_lowercase();
-        let as_box_value = |time: Option<_>| time.map(text::box_minute).unwrap_or_default();
+        let as_box_value = |time: Option<_>| time.map_or_default(text::box_minute);
         selection.from = as_box_value(minute(&selection.from, Time::MIN)?);
         selection.until = as_box_value(minute(&selection.until, Time::MAX)?);
         if !selection.until.is_empty() && selection.until < selection.from {

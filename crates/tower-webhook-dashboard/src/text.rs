@@ -80,7 +80,7 @@ pub(crate) fn box_minute(time: SystemTime) -> String {
 
 /// `replayed by ann 5 s ago, at 2027-01-31 09:00:00 UTC`
 pub(crate) fn happened(past: &HistoryEntry) -> String {
-    let by = past.text.as_ref().map(|who| format!(" by {who}")).unwrap_or_default();
+    let by = past.text.as_ref().map_or_default(|who| format!(" by {who}"));
     format!("{}{by} {}, at {}", past.what.as_str(), relative(past.at), utc(past.at))
 }
 

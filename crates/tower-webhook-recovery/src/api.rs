@@ -42,7 +42,7 @@ impl Base {
 
     /// Takes a path below the base, or a whole URL that a reply named.
     pub(crate) fn join(&self, link: &str) -> Result<Url, Error> {
-        let url = self.0.join(link.strip_prefix('/').unwrap_or(link));
+        let url = self.0.join(link.trim_prefix('/'));
         url.map_err(|_| self.led_outside())
     }
 

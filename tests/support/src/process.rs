@@ -23,7 +23,7 @@ pub fn server_directory() -> TempDir {
 pub fn quick_directory() -> TempDir {
     const MEMORY: &str = "/dev/shm";
     let free = Command::new("df").args(["--output=avail", "--block-size=1G", MEMORY]).output();
-    let free = free.map(|df| String::from_utf8_lossy(&df.stdout).into_owned());
+    let free = free.map(|df| String::from_utf8_lossy_owned(df.stdout));
     match free.ok().and_then(|text| text.split_whitespace().last()?.parse::<u32>().ok()) {
         Some(8..) if std::env::var_os("TMPDIR").is_none() => server_directory_in(MEMORY),
         _ => server_directory(),

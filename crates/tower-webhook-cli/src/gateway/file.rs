@@ -119,7 +119,7 @@ impl File {
     pub(super) fn mistake(&self, at: Range<usize>, problem: impl Display) -> Error {
         let document = DeTable::parse(&self.text).ok();
         let keys = document.and_then(|document| keys_at(document.get_ref(), at.start));
-        let keys = keys.map(|keys| format!(", `{keys}`")).unwrap_or_default();
+        let keys = keys.map_or_default(|keys| format!(", `{keys}`"));
         anyhow!("{}{keys}: {problem}", self.place(at.start))
     }
 

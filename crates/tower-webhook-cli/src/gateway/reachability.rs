@@ -1,6 +1,5 @@
 //! Whether a destination can be connected to, and the probes that find out when it is back.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -63,7 +62,7 @@ impl Reachability {
     }
 
     /// Whenever it is down, opens a connection now and then. No request is sent.
-    pub(super) async fn probe(&self, url: &Url) -> Infallible {
+    pub(super) async fn probe(&self, url: &Url) -> ! {
         let (host, port) = (url.host_str(), url.port_or_known_default());
         let address = format!("{}:{}", host.unwrap_or_default(), port.unwrap_or_default());
         let mut changes = self.state.subscribe();

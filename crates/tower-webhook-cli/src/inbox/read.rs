@@ -37,8 +37,7 @@ impl List {
             }
         }
         if pages.after.is_some() {
-            let total =
-                inbox.total(&filter).await?.map(|all| format!(" of {all}")).unwrap_or_default();
+            let total = inbox.total(&filter).await?.map_or_default(|all| format!(" of {all}"));
             note(format_args!("these are the newest {listed}{total}; pass --limit for more"));
         } else if let Some(id) = self.filters.id.filter(|_| listed == 0) {
             note(plain(&format!("no events match: {}", select::whereabouts(inbox, &id).await?)));
@@ -188,8 +187,8 @@ fn history_object(past: &HistoryEntry) -> Value {
 pub(super) fn history_line(past: &HistoryEntry) -> String {
     // Postgres counts whole milliseconds.
     let took = past.took.filter(|took| !took.is_zero());
-    let took = took.map(|took| format!(" after {took:.0?}")).unwrap_or_default();
+    let took = took.map_or_default(|took| format!(" after {took:.0?}"));
     let link = if past.what.is_by_operator() { " by " } else { ": " };
-    let text = past.text.as_ref().map(|text| format!("{link}{text}")).unwrap_or_default();
+    let text = past.text.as_ref().map_or_default(|text| format!("{link}{text}"));
     format!("{} {}{took}{text}", time(past.at, Format::Text), past.what.as_str())
 }

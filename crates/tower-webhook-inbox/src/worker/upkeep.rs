@@ -1,7 +1,6 @@
 //! What a worker does beside running jobs.
 
 use std::collections::{BTreeMap, HashSet};
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +20,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 pub(super) struct Upkeep<'a, B: Backend>(pub(super) &'a [Arc<Endpoint<B>>]);
 
 impl<B: Backend> Upkeep<'_, B> {
-    pub(super) async fn run(&self) -> Infallible {
+    pub(super) async fn run(&self) -> ! {
         let poll = self.shortest(|settings| settings.poll_interval);
         let prune = self.shortest(|settings| settings.keep_finished.max(poll).min(MINUTE));
         let recover = self.shortest(Settings::renewal_period);
@@ -39,7 +38,7 @@ impl<B: Backend> Upkeep<'_, B> {
         }
     }
 
-    pub(super) async fn keep_renewing(&self) -> Infallible {
+    pub(super) async fn keep_renewing(&self) -> ! {
         select_all(self.0.iter().map(|endpoint| Box::pin(keep_renewing(endpoint)))).await.0
     }
 
@@ -105,7 +104,7 @@ impl<B: Backend> Upkeep<'_, B> {
         period: Duration,
         failure: &str,
         chore: impl Fn() -> F,
-    ) -> Infallible {
+    ) -> ! {
         loop {
             if let Err(error) = chore().await {
                 telemetry::log_worker_outage(&self.0[0].worker, None, &error, failure);
@@ -123,7 +122,7 @@ impl<B: Backend> Upkeep<'_, B> {
     }
 }
 
-async fn keep_renewing<B: Backend>(endpoint: &Endpoint<B>) -> Infallible {
+async fn keep_renewing<B: Backend>(endpoint: &Endpoint<B>) -> ! {
     let period = endpoint.settings.renewal_period();
     loop {
         sleep(period).await;

@@ -175,7 +175,7 @@ impl JetStream {
         let (document, number) = (cluster.record(&place.key), place.number());
         loop {
             let seen = document.read::<Record>().await?;
-            let mut record = seen.as_ref().map(|seen| seen.value.clone()).unwrap_or_default();
+            let mut record = seen.as_ref().map_or_default(|seen| seen.value.clone());
             let is_other = record.number.is_some_and(|known| known != number);
             if is_other && place.queue.find(cluster, &place.key).await? > Some(place.sequence) {
                 return Ok(Verdict::Obsolete);

@@ -346,7 +346,7 @@ fn reply_subject(path: &str, place: &Place, progress: &Progress) -> String {
 }
 
 fn delivery(queue: &Queue, message: Message) -> Result<Delivery, Error> {
-    let reply = message.reply.map(|reply| reply.to_string()).unwrap_or_default();
+    let reply = message.reply.map_or_default(|reply| reply.to_string());
     // `$JS.ACK.[DOMAIN.ACCOUNT.]STREAM.CONSUMER.DELIVERIES.SEQUENCE.CONSUMER_SEQUENCE.TIME.…`
     let words: Vec<_> = reply.split('.').collect();
     let at = if words.len() > 9 { 7 } else { 5 };

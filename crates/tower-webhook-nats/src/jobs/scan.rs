@@ -65,5 +65,5 @@ pub(crate) async fn with_record(
     job: JobMessage,
 ) -> Result<(JobMessage, Record), Error> {
     let seen = cluster.record(&job.place.key).read().await?;
-    Ok((job, seen.map(|seen| seen.value).unwrap_or_default()))
+    Ok((job, seen.map_or_default(|seen| seen.value)))
 }

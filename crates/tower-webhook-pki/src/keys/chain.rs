@@ -97,7 +97,7 @@ impl AppleChains {
             return Err("the second did not issue the first".into());
         }
         let mut key = PublicKey::certified(Algorithm::EcdsaP256, &leaf)?;
-        let dates = issuer.tbs_certificate.validity;
+        let dates = issuer.tbs_certificate().validity();
         key.not_before = key.not_before.max(Some(dates.not_before.to_system_time()));
         key.not_after = key.not_after.min(Some(dates.not_after.to_system_time()));
         Ok(key)
@@ -105,12 +105,17 @@ impl AppleChains {
 }
 
 fn key_digest(certificate: &Certificate) -> Result<String, BoxError> {
-    let key = certificate.tbs_certificate.subject_public_key_info.to_der()?;
+    let key = certificate.tbs_certificate().subject_public_key_info().to_der()?;
     Ok(const_hex::encode(digest(&SHA256, &key)))
 }
 
 fn has_extension(certificate: &Certificate, id: ObjectIdentifier) -> bool {
-    certificate.tbs_certificate.extensions.iter().flatten().any(|found| found.extn_id == id)
+    certificate
+        .tbs_certificate()
+        .extensions()
+        .into_iter()
+        .flatten()
+        .any(|found| found.extn_id == id)
 }
 
 /// Apple states the purpose in its own extensions, and not as an extended key usage.

@@ -43,7 +43,7 @@ impl PublicKey {
 
     pub(crate) fn certified(algorithm: Algorithm, by: &Certificate) -> Result<Self, BoxError> {
         let (key, dates) =
-            (&by.tbs_certificate.subject_public_key_info, by.tbs_certificate.validity);
+            (by.tbs_certificate().subject_public_key_info(), by.tbs_certificate().validity());
         Ok(Self {
             not_before: Some(dates.not_before.to_system_time()),
             not_after: Some(dates.not_after.to_system_time()),

@@ -140,7 +140,7 @@ fn signed_text(id: &str, time: &str, webhook_id: &str, body: &[u8]) -> String {
 fn read_certificate(reply: &Response<Bytes>) -> Result<Vec<PublicKey>, BoxError> {
     const COMMON_NAME: ObjectIdentifier = ObjectIdentifier::new_unwrap("2.5.4.3");
     let certificate = certificate(reply)?;
-    let mut names = certificate.tbs_certificate.subject.0.iter().flat_map(|part| part.0.iter());
+    let mut names = certificate.tbs_certificate().subject().iter();
     if !names.any(|name| name.oid == COMMON_NAME && name.value.value().ends_with(b".paypal.com")) {
         return Err("the certificate is not for a name of PayPal's".into());
     }

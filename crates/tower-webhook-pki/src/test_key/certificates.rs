@@ -1,62 +1,48 @@
 //! The certificates of a test key. They never expire, so that a test may use any clock.
 
-use std::time::Duration;
-
-use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::EcdsaKeyPair;
+use rcgen::{
+    BasicConstraints, CertificateParams, CustomExtension, DnType, IsCa, Issuer, KeyPair,
+    date_time_ymd,
+};
 use tower_webhook::BoxError;
-use x509_cert::der::asn1::{BitString, Null, OctetString, UtcTime};
-use x509_cert::der::oid::{AssociatedOid, ObjectIdentifier};
-use x509_cert::der::{Decode, Encode};
-use x509_cert::ext::Extension;
-use x509_cert::ext::pkix::BasicConstraints;
-use x509_cert::serial_number::SerialNumber;
-use x509_cert::spki::{AlgorithmIdentifierOwned, SubjectPublicKeyInfoOwned};
-use x509_cert::time::{Time, Validity};
-use x509_cert::{Certificate, TbsCertificate, Version};
+use x509_cert::der::Encode;
+use x509_cert::der::asn1::Null;
 
 use crate::keys::{INTERMEDIATE_MARK, LEAF_MARK};
-
-const ECDSA_WITH_SHA256: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.4.3.2");
 
 #[derive(Clone, Copy)]
 pub(super) enum Role {
     /// For PayPal and SNS.
-    Rsa = 1,
+    Rsa,
     Leaf,
     Issuer,
     Root,
 }
 
+/// Certifies the public half of `key`, which is in PKCS #8 form.
 pub(super) fn issue(role: Role, key: &[u8], by: &EcdsaKeyPair) -> Result<Vec<u8>, BoxError> {
-    let (subject, issuer, mark, ca) = match role {
-        Role::Rsa => ("CN=test-key.paypal.com", "CN=Test root", None, false),
-        Role::Leaf => ("CN=Test signer", "CN=Test issuer", Some(LEAF_MARK), false),
-        Role::Issuer => ("CN=Test issuer", "CN=Test root", Some(INTERMEDIATE_MARK), true),
-        Role::Root => ("CN=Test root", "CN=Test root", None, true),
-    };
-    let constraints = BasicConstraints { ca, path_len_constraint: None };
-    let mut extensions = vec![extension(BasicConstraints::OID, &constraints)?];
-    extensions.extend(mark.map(|mark| extension(mark, &Null)).transpose()?);
-    let algorithm = AlgorithmIdentifierOwned { oid: ECDSA_WITH_SHA256, parameters: None };
-    let not_before = UtcTime::from_unix_duration(Duration::ZERO)?.into();
-    let tbs_certificate = TbsCertificate {
-        version: Version::V3,
-        serial_number: SerialNumber::from(role as u8),
-        signature: algorithm.clone(),
-        issuer: issuer.parse()?,
-        validity: Validity { not_before, not_after: Time::INFINITY },
-        subject: subject.parse()?,
-        subject_public_key_info: SubjectPublicKeyInfoOwned::from_der(key)?,
-        issuer_unique_id: None,
-        subject_unique_id: None,
-        extensions: Some(extensions),
-    };
-    let signature = by.sign(&SystemRandom::new(), &tbs_certificate.to_der()?)?;
-    let signature = BitString::from_bytes(signature.as_ref())?;
-    Ok(Certificate { tbs_certificate, signature_algorithm: algorithm, signature }.to_der()?)
+    let above = if matches!(role, Role::Leaf) { Role::Issuer } else { Role::Root };
+    let issuer = Issuer::new(describe(above)?, KeyPair::try_from(by.to_pkcs8v1()?.as_ref())?);
+    Ok(describe(role)?.signed_by(&KeyPair::try_from(key)?, &issuer)?.der().to_vec())
 }
 
-fn extension(extn_id: ObjectIdentifier, value: &impl Encode) -> Result<Extension, BoxError> {
-    Ok(Extension { extn_id, critical: false, extn_value: OctetString::new(value.to_der()?)? })
+fn describe(role: Role) -> Result<CertificateParams, BoxError> {
+    let authority = IsCa::Ca(BasicConstraints::Unconstrained);
+    let (name, mark, is_ca) = match role {
+        Role::Rsa => ("test-key.paypal.com", None, IsCa::ExplicitNoCa),
+        Role::Leaf => ("Test signer", Some(LEAF_MARK), IsCa::ExplicitNoCa),
+        Role::Issuer => ("Test issuer", Some(INTERMEDIATE_MARK), authority),
+        Role::Root => ("Test root", None, authority),
+    };
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, name);
+    params.is_ca = is_ca;
+    params.not_before = date_time_ymd(1970, 1, 1);
+    params.not_after = date_time_ymd(9999, 12, 31);
+    if let Some(mark) = mark {
+        let arcs: Vec<_> = mark.arcs().map(u64::from).collect();
+        params.custom_extensions.push(CustomExtension::from_oid_content(&arcs, Null.to_der()?));
+    }
+    Ok(params)
 }

@@ -19,7 +19,7 @@ use pem::{EncodeConfig, LineEnding, Pem};
 use serde_json::{Value, json};
 use tower_webhook::{BoxError, ConfigError, Secret};
 use x509_cert::der::Decode;
-use x509_cert::der::asn1::UintRef;
+use x509_cert::der::asn1::Uint;
 use zeroize::Zeroizing;
 
 use self::certificates::{Role, issue};
@@ -156,11 +156,11 @@ impl Keys {
             ed25519: Ed25519KeyPair::from_seed_unchecked(seed("ed25519").as_ref())?,
             private_pem: Zeroizing::new(to_pem("PRIVATE KEY", private.as_ref())),
             public_pem: to_pem("PUBLIC KEY", public.as_ref()),
-            certificate_pem: to_pem("CERTIFICATE", &issue(Role::Rsa, public.as_ref(), &root)?),
+            certificate_pem: to_pem("CERTIFICATE", &issue(Role::Rsa, private.as_ref(), &root)?),
             chain: [
-                issue(Role::Leaf, ecdsa.public_key().as_der()?.as_ref(), &issuer)?,
-                issue(Role::Issuer, issuer.public_key().as_der()?.as_ref(), &root)?,
-                issue(Role::Root, root.public_key().as_der()?.as_ref(), &root)?,
+                issue(Role::Leaf, ecdsa.to_pkcs8v1()?.as_ref(), &issuer)?,
+                issue(Role::Issuer, issuer.to_pkcs8v1()?.as_ref(), &root)?,
+                issue(Role::Root, root.to_pkcs8v1()?.as_ref(), &root)?,
             ],
             ecdsa,
             rsa,
@@ -168,9 +168,9 @@ impl Keys {
     }
 
     fn rsa_jwk(&self) -> Value {
-        let numbers = <[UintRef<'_>; 2]>::from_der(self.rsa.public_key().as_ref());
+        let numbers = Vec::<Uint>::from_der(self.rsa.public_key().as_ref());
         let numbers = numbers.expect("an RSA public key is two numbers");
-        let [n, e] = numbers.map(|number| URL_SAFE_NO_PAD.encode(number.as_bytes()));
+        let [n, e] = [0, 1].map(|index| URL_SAFE_NO_PAD.encode(numbers[index].as_bytes()));
         json!({ "kty": "RSA", "kid": TestKey::ID, "use": "sig", "n": n, "e": e })
     }
 

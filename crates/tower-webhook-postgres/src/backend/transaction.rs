@@ -66,19 +66,27 @@ macro_rules! statement {
 impl Transaction {
     statement!(
         /// Runs a statement, and gives the number of rows that it changed.
-        execute, execute_typed, u64
+        execute,
+        execute_typed,
+        u64
     );
     statement!(
         /// Runs a statement, and gives its rows.
-        query, query_typed, Vec<Row>
+        query,
+        query_typed,
+        Vec<Row>
     );
     statement!(
         /// Runs a statement that has exactly one row.
-        query_one, query_typed_one, Row
+        query_one,
+        query_typed_one,
+        Row
     );
     statement!(
         /// Runs a statement that has at most one row.
-        query_opt, query_typed_opt, Option<Row>
+        query_opt,
+        query_typed_opt,
+        Option<Row>
     );
 
     async fn parameter_types(&self, sql: &str) -> Result<Arc<[Type]>, tokio_postgres::Error> {

@@ -74,7 +74,7 @@ pub(super) fn password(path: &Path, wanted: [&str; 4]) -> Option<Vec<u8>> {
     });
     let text = text.ok()?;
     let lines = text.split(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"#"));
-    lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line)).find_map(|mut line| {
+    lines.map(|line| line.trim_suffix(b"\r")).find_map(|mut line| {
         for wanted in wanted {
             let is_wildcard = line.starts_with(b"*:");
             let (field, rest) = split_field(line);

@@ -174,7 +174,7 @@ impl Parameters {
     }
 
     pub(super) fn list(&self, name: &str) -> Vec<&str> {
-        self.get(name).map(|list| list.split(',').collect()).unwrap_or_default()
+        self.get(name).map_or_default(|list| list.split(',').collect())
     }
 
     pub(super) fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, Error> {

@@ -85,7 +85,7 @@ impl Methods {
 
     /// Takes the first nine bytes of a message: its type, its length and a request's code.
     fn check(self, [kind, .., a, b, c, d]: [u8; 9]) -> io::Result<()> {
-        let code = Some(u32::from_be_bytes([a, b, c, d])).filter(|_| kind == b'R');
+        let code = (kind == b'R').then_some(u32::from_be_bytes([a, b, c, d]));
         let method = METHODS.iter().position(|(_, known)| code.is_some() && *known == code);
         if kind == b'E' || method.is_some_and(|index| self.0[index]) {
             return Ok(());

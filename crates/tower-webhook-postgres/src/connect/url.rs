@@ -11,8 +11,7 @@ use crate::Error;
 
 pub(super) fn parse(text: &str) -> Result<Parameters, Error> {
     let text = text.trim_start_matches('\u{feff}').trim();
-    let unquoted =
-        ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+    let unquoted = ['"', '\''].into_iter().find_map(|quote| text.strip_circumfix(quote, quote));
     let text = unquoted.unwrap_or(text);
     match text.strip_prefix("postgres://").or_else(|| text.strip_prefix("postgresql://")) {
         Some(rest) => parse_url(rest),

@@ -87,11 +87,11 @@ impl Trust {
             return Ok(());
         }
         let Ok(certificate) = Certificate::from_der(der) else { return Err(refusal) };
-        let body = &certificate.tbs_certificate;
+        let body = certificate.tbs_certificate();
         if !is_only_the_name {
             let is_own_root =
-                body.subject == body.issuer && self.roots.iter().any(|r| r[..] == der[..]);
-            if !is_own_root && body.version != Version::V1 {
+                body.subject() == body.issuer() && self.roots.iter().any(|r| r[..] == der[..]);
+            if !is_own_root && body.version() != Version::V1 {
                 return Err(refusal);
             }
             self.check_without_chain(&certificate, is_own_root, now, algorithms)?;
@@ -102,7 +102,10 @@ impl Trust {
         // rustls holds only alternative names to an authority's name constraints.
         let is_constrained = parsed(intermediates).chain(parsed(&self.roots)).any(|authority| {
             is_above(&authority, &certificate, intermediates)
-                && !matches!(authority.tbs_certificate.get::<NameConstraints>(), Ok(None))
+                && !matches!(
+                    authority.tbs_certificate().get_extension::<NameConstraints>(),
+                    Ok(None)
+                )
         });
         match (has_name(&certificate, name) && !is_constrained, is_only_the_name) {
             (true, _) => Ok(()),
@@ -119,22 +122,22 @@ impl Trust {
         now: UnixTime,
         algorithms: &[&dyn SignatureVerificationAlgorithm],
     ) -> Verified<()> {
-        let body = &certificate.tbs_certificate;
+        let body = certificate.tbs_certificate();
         let is_current = |certificate: &Certificate| {
-            let validity = certificate.tbs_certificate.validity;
+            let validity = certificate.tbs_certificate().validity();
             let [from, to] =
                 [validity.not_before, validity.not_after].map(|t| t.to_unix_duration().as_secs());
             (from..=to).contains(&now.as_secs())
         };
         let has_signed = |root: Certificate| {
-            let is_authority = match root.tbs_certificate.get::<BasicConstraints>() {
+            let is_authority = match root.tbs_certificate().get_extension::<BasicConstraints>() {
                 Ok(Some((_, constraints))) => constraints.ca,
-                _ => root.tbs_certificate.version == Version::V1,
+                _ => root.tbs_certificate().version() == Version::V1,
             };
-            let signature = certificate.signature.raw_bytes();
+            let signature = certificate.signature().raw_bytes();
             is_authority
                 && is_current(&root)
-                && root.tbs_certificate.subject == body.issuer
+                && root.tbs_certificate().subject() == body.issuer()
                 && body
                     .to_der()
                     .is_ok_and(|signed| is_signed_by(&root, &signed, signature, algorithms))
@@ -163,8 +166,9 @@ fn is_above(
     certificate: &Certificate,
     others: &[CertificateDer<'_>],
 ) -> bool {
-    let issued =
-        |below: &Certificate| below.tbs_certificate.issuer == authority.tbs_certificate.subject;
+    let issued = |below: &Certificate| {
+        below.tbs_certificate().issuer() == authority.tbs_certificate().subject()
+    };
     issued(certificate) || parsed(others).any(|other| issued(&other))
 }
 
@@ -174,8 +178,8 @@ fn parsed<'a>(certificates: &'a [CertificateDer<'_>]) -> impl Iterator<Item = Ce
 
 /// libpq's rule: the Common Name counts if no alternative name is of the host's kind.
 fn has_name(certificate: &Certificate, host: &ServerName<'_>) -> bool {
-    let body = &certificate.tbs_certificate;
-    let Ok(alternatives) = body.get::<SubjectAltName>() else { return false };
+    let body = certificate.tbs_certificate();
+    let Ok(alternatives) = body.get_extension::<SubjectAltName>() else { return false };
     let host = host.to_str();
     let ip = host.parse().ok().map(|ip| match ip {
         IpAddr::V4(ip) => ip.octets().to_vec(),
@@ -188,7 +192,7 @@ fn has_name(certificate: &Certificate, host: &ServerName<'_>) -> bool {
         None => pattern.eq_ignore_ascii_case(host.as_bytes()),
     };
     let mut has_its_kind = false;
-    for name in alternatives.map(|(_, names)| names.0).unwrap_or_default() {
+    for name in alternatives.map_or_default(|(_, names)| names.0) {
         match name {
             GeneralName::DnsName(name) if matches(name.as_bytes()) => return true,
             GeneralName::IpAddress(name) if ip.as_deref() == Some(name.as_bytes()) => return true,
@@ -197,8 +201,7 @@ fn has_name(certificate: &Certificate, host: &ServerName<'_>) -> bool {
             _ => {}
         }
     }
-    let mut attributes = body.subject.0.iter().flat_map(|part| part.0.iter());
-    let common_name = attributes.find(|attribute| attribute.oid == COMMON_NAME);
+    let common_name = body.subject().iter().find(|attribute| attribute.oid == COMMON_NAME);
     !has_its_kind && common_name.is_some_and(|name| matches(name.value.value()))
 }
 
@@ -208,7 +211,7 @@ fn is_signed_by(
     signature: &[u8],
     algorithms: &[&dyn SignatureVerificationAlgorithm],
 ) -> bool {
-    let Ok(key) = signer.tbs_certificate.subject_public_key_info.to_der() else { return false };
+    let Ok(key) = signer.tbs_certificate().subject_public_key_info().to_der() else { return false };
     webpki::RawPublicKeyEntity::try_from(&SubjectPublicKeyInfoDer::from(key)).is_ok_and(|key| {
         algorithms
             .iter()
@@ -221,7 +224,9 @@ fn refused(cause: impl std::fmt::Display) -> rustls::Error {
 }
 
 fn version_one(der: &CertificateDer<'_>) -> Option<Certificate> {
-    Certificate::from_der(der).ok().filter(|parsed| parsed.tbs_certificate.version == Version::V1)
+    Certificate::from_der(der)
+        .ok()
+        .filter(|parsed| parsed.tbs_certificate().version() == Version::V1)
 }
 
 impl ServerCertVerifier for Verifier {
@@ -266,7 +271,7 @@ impl ServerCertVerifier for Verifier {
         let Some(certificate) = version_one(der) else {
             return crypto::verify_tls13_signature(message, der, signed, &self.algorithms);
         };
-        let key = certificate.tbs_certificate.subject_public_key_info.to_der();
+        let key = certificate.tbs_certificate().subject_public_key_info().to_der();
         let key = key.map_err(|_| CertificateError::BadEncoding)?.into();
         crypto::verify_tls13_signature_with_raw_key(message, &key, signed, &self.algorithms)
     }

@@ -87,7 +87,7 @@ impl StripeApi {
         if reply.status.is_success() {
             return Ok(Some(reply));
         }
-        let refusal = reply.json::<ErrorReply>().map(|reply| reply.error).unwrap_or_default();
+        let refusal = reply.json::<ErrorReply>().map_or_default(|reply| reply.error);
         // A 404 without a code is a proxy's, or is about the path.
         if reply.status == StatusCode::NOT_FOUND && refusal.code.is_some() {
             return Ok(None);

@@ -63,7 +63,7 @@ fn judge(response: &Response) -> Result<Posted, Failure> {
     let outcome = transport::header(response.headers(), Outcome::HEADER);
     let is = |expected: Outcome| outcome == Some(expected.as_str());
     let answered = |advice: &str| {
-        let outcome = outcome.map(|outcome| format!(" {outcome:.32}")).unwrap_or_default();
+        let outcome = outcome.map_or_default(|outcome| format!(" {outcome:.32}"));
         Error::new(format_args!("the endpoint answered {status}{outcome}: {advice}"))
     };
     let hopeless = |advice| Err(answered(advice).into());

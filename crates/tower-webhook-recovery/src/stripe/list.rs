@@ -117,8 +117,8 @@ fn with_default(json: &RawValue, field: &str, id: &str) -> Result<Box<RawValue>,
     match fields.get(field).map(|value| value.get()) {
         None => text.insert_str(text.len() - 1, &format!(r#","{field}":"{id}""#)),
         Some(null @ "null") => {
-            let start = null.as_ptr().addr() - json.get().as_ptr().addr();
-            text.replace_range(start..start + null.len(), &format!(r#""{id}""#));
+            let place = json.get().substr_range(null).expect("the field borrows from the JSON");
+            text.replace_range(place, &format!(r#""{id}""#));
         }
         Some(_) => {}
     }

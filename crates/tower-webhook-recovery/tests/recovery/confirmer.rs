@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -37,7 +38,7 @@ async fn a_late_event_runs_once_and_costs_one_lookup() {
     assert_eq!(answers.iter().filter(|answer| *answer == "200").count(), 1);
     skip(Duration::from_hours(29 * 24)).await;
     assert_eq!(late(&endpoint, &events[0]).await, "200 duplicate");
-    assert!(matches!(&endpoint.handled()[..], [event] if event.is_late()));
+    assert_matches!(&endpoint.handled()[..], [event] if event.is_late());
     assert_eq!(stripe.server.calls().len(), 1);
 }
 

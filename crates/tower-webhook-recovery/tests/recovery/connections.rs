@@ -17,7 +17,7 @@ async fn stripe_that_drops(dropped: usize) -> StripeConfirmer {
     let base = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(async move {
         let mut silent = Vec::new();
-        for number in 0.. {
+        for number in 0..usize::MAX {
             let mut stream = BufReader::new(listener.accept().await.unwrap().0);
             let mut head = String::new();
             while stream.read_line(&mut head).await.unwrap() > 2 {}

@@ -30,7 +30,7 @@ impl Location {
     }
 
     fn from_url(rest: &str) -> Result<Self, Error> {
-        let rest = rest.strip_prefix("//").unwrap_or(rest);
+        let rest = rest.trim_prefix("//");
         let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
         for parameter in query.split('&') {
             match parameter.split_once('=') {

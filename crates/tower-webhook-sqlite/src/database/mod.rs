@@ -8,6 +8,7 @@ mod readers;
 mod session;
 mod writer;
 
+use std::mem::DropGuard;
 use std::path::Path;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -126,16 +127,12 @@ impl Database {
         &self,
         read: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
-        /// Makes the one connection of a database in memory writable again, even after a panic.
-        struct Writable<'a>(&'a Connection);
-        impl Drop for Writable<'_> {
-            fn drop(&mut self) {
-                let _ = self.0.execute_batch("PRAGMA query_only = OFF");
-            }
-        }
         let is_in_memory = self.readers.is_none();
         let read = self.read(move |connection| {
-            let _writable = is_in_memory.then(|| Writable(connection));
+            // A database in memory has one connection, which must write again even after a panic.
+            let _writable = is_in_memory.then(|| {
+                DropGuard::new(connection, |it| drop(it.execute_batch("PRAGMA query_only = OFF")))
+            });
             if is_in_memory {
                 connection.execute_batch("PRAGMA query_only = ON")?;
             }

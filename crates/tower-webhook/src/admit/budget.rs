@@ -53,7 +53,7 @@ impl Charge {
         let (own, more) = (self.bytes, bytes - self.bytes);
         // A body that is alone always fits, so that no accepted size is refused for ever.
         let grow = |used: usize| (used + more <= limit || used == own).then_some(used + more);
-        while self.budget.used.fetch_update(Relaxed, Relaxed, grow).is_err() {
+        while self.budget.used.try_update(Relaxed, Relaxed, grow).is_err() {
             if !self.budget.drop_one_larger_than(bytes) {
                 return false;
             }

@@ -19,7 +19,7 @@ pub(crate) struct Slot(Arc<InFlight>);
 impl InFlight {
     pub(crate) fn enter(self: &Arc<Self>, limit: usize) -> Option<Slot> {
         let enter = |count| (count < limit).then_some(count + 1);
-        self.count.fetch_update(SeqCst, SeqCst, enter).ok().map(|_| Slot(self.clone()))
+        self.count.try_update(SeqCst, SeqCst, enter).ok().map(|_| Slot(self.clone()))
     }
 
     pub(crate) async fn idle(&self) {

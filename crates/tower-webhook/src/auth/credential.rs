@@ -47,7 +47,7 @@ impl HeaderToken {
     }
 
     fn value(&self, token: &[u8]) -> Result<HeaderValue, ConfigError> {
-        let kind = self.kind.map(|kind| format!("{kind} ")).unwrap_or_default();
+        let kind = self.kind.map_or_default(|kind| format!("{kind} "));
         let mut value = HeaderValue::from_bytes(&Zeroizing::new([kind.as_bytes(), token].concat()))
             .map_err(|error| {
                 ConfigError::new("the token has a character that no header can").with_source(error)

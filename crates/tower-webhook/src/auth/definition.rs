@@ -107,7 +107,7 @@ struct BatchDefinition {
 
 impl Definition {
     fn build(mut self) -> Result<Sender, String> {
-        let headers = self.header.take().map(Several::into_vec).unwrap_or_default();
+        let headers = self.header.take().map_or_default(Several::into_vec);
         let profile = self.profile()?;
         match (self.auth, &headers[..], self.signature_key()) {
             (Auth::Signature, [first, others @ ..], _) => {

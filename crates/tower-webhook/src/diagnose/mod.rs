@@ -136,7 +136,7 @@ fn other_keys(
     secret: &Secret,
 ) -> impl Iterator<Item = (Cause, Verifier)> {
     let text = secret.expose_text().unwrap_or_default();
-    let bare = text.strip_prefix("whsec_").unwrap_or(text);
+    let bare = text.trim_prefix("whsec_");
     let decoded = [Encoding::Base64, Encoding::Hex].into_iter().filter_map(|encoding| {
         Some((Cause::SecretDecoded, encoding.decode_secret(bare).ok()?.to_vec()))
     });

@@ -65,7 +65,7 @@ pub struct AdyenFields {
 
 impl AdyenFields {
     fn signed_text(&self) -> String {
-        let value = self.value.map(|value| value.to_string()).unwrap_or_default();
+        let value = self.value.map_or_default(|value| value.to_string());
         let success = if self.success { "true" } else { "false" };
         [
             &self.psp_reference,

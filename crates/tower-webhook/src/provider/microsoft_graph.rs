@@ -62,10 +62,10 @@ impl Authenticator for ClientState {
             if !key.matches(given.as_bytes()) {
                 return Err(Rejection::SignatureMismatch.into());
             }
-            let start = state.as_ptr().addr() - body.as_ptr().addr();
-            without_secret.extend_from_slice(&body[copied..start]);
+            let place = body.subslice_range(state.as_bytes()).ok_or_else(missing)?;
+            without_secret.extend_from_slice(&body[copied..place.start]);
             without_secret.extend_from_slice(b"null");
-            copied = start + state.len();
+            copied = place.end;
         }
         without_secret.extend_from_slice(&body[copied..]);
         Ok(Proof::new(Coverage::Sender).body(without_secret))

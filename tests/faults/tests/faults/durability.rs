@@ -1,5 +1,6 @@
 //! What a crash or a failover must not take back.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use test_support::{Postgres, connect, eventually};
@@ -49,7 +50,7 @@ async fn a_duplicate_is_not_acknowledged_until_the_standby_has_the_original() {
     let claim = || store.claim(&key, Token::generate(), DAY, DAY);
     let soon = Duration::from_millis(500);
     let early = tokio::join!(timeout(soon, enqueue()), timeout(soon, claim()));
-    assert!(matches!(early, (Err(_), Err(_))), "{early:?}");
+    assert_matches!(early, (Err(_), Err(_)));
 
     standby.resume();
     primary.wait_for_standby().await;

@@ -135,6 +135,6 @@ async fn send_junk(to: SocketAddr, requests: usize) {
 
 fn peak_rss(process: &Process) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    let kibibytes = status.lines().find_map(|line| line.strip_circumfix("VmHWM:", "kB"));
     1024 * kibibytes.expect("it is still running").trim().parse::<usize>().unwrap()
 }

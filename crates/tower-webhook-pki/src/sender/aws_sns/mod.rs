@@ -166,7 +166,7 @@ fn origin(arn: &str) -> Option<String> {
 fn certificate_url(arn: &str, claimed: &str) -> Option<String> {
     const FILE: &str = "/SimpleNotificationService-";
     let origin = origin(arn)?;
-    let id = claimed.strip_prefix(&origin)?.strip_prefix(FILE)?.strip_suffix(".pem")?;
+    let id = claimed.strip_prefix(&origin)?.strip_circumfix(FILE, ".pem")?;
     is_id(id, 64, b"").then(|| [&origin, FILE, id, ".pem"].concat())
 }
 
