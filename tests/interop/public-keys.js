@@ -27,7 +27,7 @@ import SnsValidator from "sns-validator";
 const { now, privateKey, certificate, cases } = JSON.parse(readFileSync(0, "utf8"));
 stopClockAt(now);
 mock.method(https, "get", (/** @type {string} */ _url, /** @type {Function} */ respond) => {
-  const reply = Object.assign(Readable.from([certificate]), { statusCode: 200 });
+  const reply = Object.assign(Readable.from([Buffer.from(certificate)]), { statusCode: 200, setTimeout() {} });
   respond(reply);
   return reply;
 });
