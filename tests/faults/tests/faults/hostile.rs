@@ -55,7 +55,9 @@ async fn withstand(arguments: &[&str], stall_after: &[usize]) {
     }));
     tokio::join!(forgeries, join_all((0..4).map(|_| send_junk(address, junk / 4))));
     stop.send_replace(true);
-    let (delivered, slowest) = genuine.await.unwrap();
+    let Ok((delivered, slowest)) = genuine.await else {
+        panic!("a genuine delivery failed; the receiver's log is:\n{}", receiver.stderr());
+    };
 
     let (peak, log) = (peak_rss(&receiver), receiver.stderr());
     println!(
@@ -80,7 +82,8 @@ async fn keep_delivering(to: SocketAddr, stopped: watch::Receiver<bool>) -> (i64
         let (request, start) =
             (signed_request(GitHub, SECRET, "/github", &FILLER[..20_000]), Instant::now());
         // On a new connection, as a sender's is.
-        assert_eq!(HttpClient::new().send(to, request).await.outcome(), (200, "stored"));
+        let answer = HttpClient::new().send(to, request).await;
+        assert_eq!(answer.outcome(), (200, "stored"), "after {:?}", start.elapsed());
         (delivered, slowest) = (delivered + 1, slowest.max(start.elapsed()));
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
