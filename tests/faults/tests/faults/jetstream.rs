@@ -21,6 +21,7 @@ async fn suffer(
         cluster.suffer(fault).await;
     }
     cluster.feed().await;
+    cluster.catch_up(1).await;
     cluster.finish(PATIENCE).await.assert_clean();
 }
 

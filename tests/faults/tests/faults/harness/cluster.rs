@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use futures_util::future::join_all;
-use test_support::{Process, eventually_within};
+use test_support::Process;
 use tower_webhook_inbox::Operator;
 use tower_webhook_inbox::backend::CRASH_ERROR;
 use tower_webhook_inbox::operator::{Action, Entry, Filter, Status};
@@ -102,13 +102,31 @@ impl<D: Deployment> Cluster<D> {
 
     /// Sends a burst, once the cluster is no more than a few bursts behind.
     pub(crate) async fn feed(&self) {
-        let operator = self.deployment.operator().await;
-        eventually_within(PATIENCE, "the cluster catches up", async || {
-            self.sender.unfinished() <= 3 * self.burst
-                && backlogs(&operator).await.all(|backlog| backlog <= 3 * self.burst as u64)
-        })
-        .await;
+        self.catch_up(3).await;
         self.sender.send(self.burst);
+    }
+
+    /// Waits until so many bursts are left. A slow machine may take its time, if it makes progress.
+    pub(crate) async fn catch_up(&self, bursts: usize) {
+        let (operator, start) = (self.deployment.operator().await, Instant::now());
+        let most = (bursts * self.burst) as u64;
+        let (mut least, mut least_since) = (u64::MAX, start);
+        loop {
+            let unsent = self.sender.unfinished() as u64;
+            let backlog = backlogs(&operator).await.max().unwrap_or(0);
+            if unsent.max(backlog) <= most {
+                break;
+            }
+            // Storing an event moves it into the backlog, which is progress too.
+            let left = 2 * unsent + backlog;
+            if left < least {
+                (least, least_since) = (left, Instant::now());
+            } else if least_since.elapsed() > PATIENCE {
+                self.print_logs();
+                panic!("the cluster is stuck, with {unsent} unsent and a backlog of {backlog}");
+            }
+            tokio::time::sleep(Duration::from_millis(10).max(start.elapsed() / 50)).await;
+        }
     }
 
     /// Waits for the work to end, for no longer than `patience`, and stops every replica.

@@ -18,6 +18,9 @@ pub(crate) trait Deployment: Sized {
     /// What can go wrong with it, apart from its replicas' processes.
     type Fault: Copy + Debug;
 
+    /// How long a replica must be frozen to lose its leases.
+    const PAST_THE_LEASE: Duration = super::fault::PAST_THE_LEASE;
+
     /// What it promises with replicas in these roles.
     fn promises(_: &[Role]) -> Promises {
         Promises::ALL

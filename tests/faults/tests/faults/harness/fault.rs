@@ -68,7 +68,7 @@ impl<D: Deployment> Cluster<D> {
                 let replica = self.pick(role);
                 let process = self.replicas[replica].process.as_ref().unwrap();
                 process.signal("STOP");
-                sleep(PAST_THE_LEASE).await;
+                sleep(D::PAST_THE_LEASE).await;
                 process.signal("CONT");
             }
             Fault::SkewClock(role) => {

@@ -203,13 +203,18 @@ impl JetStream {
 impl Deployment for JetStream {
     type Fault = NatsFault;
 
+    const PAST_THE_LEASE: Duration = Duration::from_secs(7);
+
     fn promises(roles: &[Role]) -> Promises {
         let has_second_consumer = !roles.contains(&Role::Inline);
         Promises { is_exactly_once: false, has_follow_ups: false, has_second_consumer }
     }
 
     fn command(&mut self, _: usize, role: Role) -> Command {
-        node::command(role, &self.url(), &[])
+        // Each renewal is a replicated write. With the usual 1.5 s, they crowd out the work itself.
+        let mut command = node::command(role, &self.url(), &[]);
+        command.arg("--lease-millis=6000");
+        command
     }
 
     async fn operator(&self) -> Operator {
