@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use async_nats::Message;
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use test_support::HttpClient;
@@ -145,37 +146,50 @@ impl JetStream {
 
     /// Every version of every key's record, oldest first.
     async fn records(&self) -> HashMap<String, Vec<Value>> {
-        let (client, mut records) = (self.servers.client().await, HashMap::<_, Vec<_>>::new());
+        let mut records = HashMap::<_, Vec<_>>::new();
         for partition in 0..self.partitions {
             let stream = format!("webhook_keys_{partition}");
-            let config =
-                json!({ "durable_name": "checker", "ack_policy": "none", "num_replicas": 1 });
-            let body = json!({ "stream_name": stream, "config": config });
-            let info = self
-                .servers
-                .call(&format!("CONSUMER.DURABLE.CREATE.{stream}.checker"), &body)
-                .await;
-            let mut left = info["num_pending"].as_u64().unwrap();
-            let inbox = client.new_inbox();
-            let mut messages = client.subscribe(inbox.clone()).await.unwrap();
-            while let batch @ 1.. = left.min(10_000) {
-                let next = format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.checker");
-                client
-                    .publish_with_reply(next, inbox.clone(), batch.to_string().into())
-                    .await
-                    .unwrap();
-                for _ in 0..batch {
-                    let message = timeout(PATIENCE, messages.next()).await.unwrap().unwrap();
-                    let key = message.subject.rsplit('.').next().unwrap().to_owned();
-                    records
-                        .entry(key)
-                        .or_default()
-                        .extend(serde_json::from_slice::<Value>(&message.payload));
+            let mut attempt = 0;
+            // Just after a restart, a server can leave a pull unanswered.
+            let messages = loop {
+                attempt += 1;
+                match self.read_whole(&stream, &format!("checker{attempt}")).await {
+                    Some(messages) => break messages,
+                    None => assert!(attempt < 5, "cannot read {stream}:\n{}", self.logs()),
                 }
-                left -= batch;
+            };
+            for message in messages {
+                let key = message.subject.rsplit('.').next().unwrap().to_owned();
+                let record = serde_json::from_slice::<Value>(&message.payload);
+                records.entry(key).or_default().extend(record);
             }
         }
         records
+    }
+
+    /// All of the stream's messages, through a new consumer, or nothing if one does not arrive.
+    async fn read_whole(&self, stream: &str, consumer: &str) -> Option<Vec<Message>> {
+        let client = self.servers.client().await;
+        let inbox = client.new_inbox();
+        let mut replies = client.subscribe(inbox.clone()).await.unwrap();
+        let config = json!({ "durable_name": consumer, "ack_policy": "none", "num_replicas": 1 });
+        let body = json!({ "stream_name": stream, "config": config });
+        let create = format!("CONSUMER.DURABLE.CREATE.{stream}.{consumer}");
+        let count = self.servers.call(&create, &body).await["num_pending"].as_u64().unwrap();
+        let mut messages = Vec::new();
+        while let batch @ 1.. = (count - messages.len() as u64).min(10_000) {
+            let next = format!("$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}");
+            client.publish_with_reply(next, inbox.clone(), batch.to_string().into()).await.unwrap();
+            for _ in 0..batch {
+                let reply = timeout(Duration::from_secs(10), replies.next()).await.ok().flatten();
+                let Some(message) = reply.filter(|reply| reply.status.is_none()) else {
+                    println!("only {} of {count} records of {stream} came", messages.len());
+                    return None;
+                };
+                messages.push(message);
+            }
+        }
+        Some(messages)
     }
 
     /// Each run of a handler must have had a lease or a claim of its own, from before its event was done.
