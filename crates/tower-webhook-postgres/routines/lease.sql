@@ -45,7 +45,7 @@ END $$;
 
 -- Books a start for one event of each listed group, and gives its time. NULL if that would be too late.
 CREATE OR REPLACE FUNCTION webhook.book_starts(
-    _endpoint text, _groups bigint[], _interval interval, _group_interval interval, _start_by timestamptz
+    _endpoint text, _groups bigint[], _interval interval, _group_interval interval, _now timestamptz, _start_by timestamptz
 ) RETURNS timestamptz[] LANGUAGE plpgsql AS $$
 DECLARE
     _starts timestamptz[] := '{}';
@@ -53,7 +53,7 @@ DECLARE
     _group bigint;
 BEGIN
     FOREACH _group IN ARRAY _groups LOOP
-        SELECT greatest(clock_timestamp(), max(next_at)) INTO _start FROM webhook.rates
+        SELECT greatest(_now, max(next_at)) INTO _start FROM webhook.rates
         WHERE endpoint = _endpoint AND group_id = ANY (ARRAY[
             CASE WHEN _interval IS NOT NULL THEN -1 END, CASE WHEN _group_interval IS NOT NULL THEN _group END
         ]);
@@ -177,11 +177,12 @@ BEGIN
         );
         CONTINUE WHEN _chosen.oldest IS NULL;
         IF _has_rate AND _chosen.rows IS NOT NULL THEN
-            -- Each wait counts from one moment before the first start, or the first gap would be too short.
+            -- All starts count from one moment, after the choosing, so that a slow query refuses none.
             _booked_at := clock_timestamp();
+            _start_by := _booked_at + _horizon * interval '1 millisecond';
             _starts := webhook.book_starts(
                 _endpoint, _chosen.groups, _interval_seconds * interval '1 second',
-                _group_interval_seconds * interval '1 second', _start_by
+                _group_interval_seconds * interval '1 second', _booked_at, _start_by
             );
         END IF;
         SELECT array_agg(tid), array_agg(number), _chosen.groups[array_position(_chosen.places, max(place))] - 1,

@@ -80,3 +80,17 @@ async fn an_event_that_must_run_alone_waits_out_another_endpoints_long_job() {
     until_count(&inbox, Status::Done, 3).await;
     assert_eq!(gate.seen(), ["long", "alone", "next"]);
 }
+
+/// With no time to look ahead, every query is slower than that time.
+#[tokio::test]
+async fn a_slow_lease_still_gets_the_start_that_a_rate_allows() {
+    for rate in ["_interval_seconds", "_group_interval_seconds"] {
+        let (database, inbox) = inbox().await;
+        enqueue(&inbox, (0..3).map(event)).await;
+        let lease = format!(
+            "SELECT count(number) FROM webhook.lease('billing', 9, 9999, 1, 30000, {rate} => 3600, _horizon => 0)"
+        );
+        assert_eq!(database.value::<i64>(&lease).await, 1, "{rate}");
+        assert_eq!(database.value::<i64>(&lease).await, 0, "{rate}");
+    }
+}
