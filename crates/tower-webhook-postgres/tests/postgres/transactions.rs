@@ -201,7 +201,9 @@ async fn busy_handlers_and_locked_rows_hold_up_neither_receiving_nor_renewals() 
     gate.open();
     locker.batch_execute("ROLLBACK").await.unwrap();
     until_count(&inbox, Status::Done, 5).await;
-    assert_eq!((database.count("ledger").await, gate.seen().len()), (5, 5));
+    // The locked job could not be renewed, so it alone may be taken back before it commits.
+    let others = gate.seen().iter().filter(|id| *id != "0").count();
+    assert_eq!((database.count("ledger").await, others), (5, 4));
 }
 
 #[tokio::test]
