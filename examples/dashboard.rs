@@ -62,6 +62,8 @@ async fn fill(file: &Path) -> Result<Inbox, BoxError> {
         if minutes_ago == 40 {
             worker(&inbox).run_until_idle().await?;
             inbox.pause("orders").await?;
+            // Even on a quiet night, one order waits.
+            let _ = inbox.enqueue("orders", &shopify_event().with_occurred_at(time)).await?;
         }
     }
     worker(&inbox).run_until_idle().await?;
