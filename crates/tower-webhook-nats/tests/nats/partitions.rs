@@ -2,12 +2,14 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::json;
 use test_support::{Nats, eventually};
 use tower_webhook::store::Enqueued::{Duplicate, Stored};
+use tower_webhook_nats::Job;
 use tower_webhook_nats::operator::Filter;
 
 use crate::{NAME, event, inbox, messages, work};
@@ -29,8 +31,19 @@ async fn replicas_that_start_together_spread_their_events_over_three_nodes() {
     let send = async |id: usize| replicas[id % 4].enqueue(NAME, &event(id / 2)).await.unwrap();
     let answers = join_all((0..100).map(send)).await;
     assert_eq!(answers.into_iter().filter(|answer| *answer == Stored).count(), 50);
-    let worked = join_all(replicas.iter().map(|inbox| work(inbox, NAME))).await;
-    assert_eq!(worked.concat().len(), 50);
+
+    // Unlike `run_until_idle`, `run` waits out a new consumer's election.
+    let runs = Arc::new(AtomicUsize::new(0));
+    for inbox in replicas {
+        let runs = runs.clone();
+        let worker = inbox.worker().handle(NAME, move |_: Job| {
+            runs.fetch_add(1, Relaxed);
+            async { Ok(()) }
+        });
+        tokio::spawn(worker.run(pending::<()>()));
+    }
+    eventually("all are done", async || messages(&cluster, "shop_jobs_0").await == 0).await;
+    assert_eq!(runs.load(Relaxed), 50);
 }
 
 #[tokio::test(flavor = "multi_thread")]
