@@ -174,14 +174,15 @@ pub(super) async fn shutdown_finishes_running_jobs_and_hands_back_the_rest<S: St
 }
 
 pub(super) async fn a_job_that_outlasts_the_drain_goes_back<S: Storage>(rig: &Rig<S>) {
-    rig.put(["slow", "next"].map(event)).await;
+    rig.put([1, 2].map(event)).await;
     let gate = Gate::closed();
     let worker = Running::start(rig.worker(&gate, pass).concurrency(1).shutdown_timeout(SHORT));
     gate.until_seen(1).await;
     worker.stop().await;
-    eventually("it is back", async || rig.status("slow").await == Status::Pending).await;
-    let job = rig.take().await.remove(0);
-    assert_eq!((job.event.id(), job.attempt, job.failures, job.crashes), ("slow", 1, 0, 0));
+    let slow = gate.seen().remove(0);
+    eventually("it is back", async || rig.status(&slow).await == Status::Pending).await;
+    let job = rig.take().await.into_iter().find(|job| job.event.id() == slow).expect("it is due");
+    assert_eq!((job.attempt, job.failures, job.crashes), (1, 0, 0));
 }
 
 pub(super) async fn a_call_that_outlives_its_handler_ends_in_an_error<S: Storage>(rig: &Rig<S>) {
