@@ -8,6 +8,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use serde_json::json;
 use test_support::{Nats, eventually};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tower_webhook::store::Enqueued::{Duplicate, Stored};
 use tower_webhook_nats::Job;
 use tower_webhook_nats::operator::Filter;
@@ -34,15 +36,19 @@ async fn replicas_that_start_together_spread_their_events_over_three_nodes() {
 
     // Unlike `run_until_idle`, `run` waits out a new consumer's election.
     let runs = Arc::new(AtomicUsize::new(0));
+    let (stop, mut workers) = (watch::Sender::new(()), JoinSet::new());
     for inbox in replicas {
         let runs = runs.clone();
         let worker = inbox.worker().handle(NAME, move |_: Job| {
             runs.fetch_add(1, Relaxed);
             async { Ok(()) }
         });
-        tokio::spawn(worker.run(pending::<()>()));
+        let mut stopped = stop.subscribe();
+        workers.spawn(worker.run(async move { stopped.changed().await }));
     }
     eventually("all are done", async || messages(&cluster, "shop_jobs_0").await == 0).await;
+    drop(stop);
+    workers.join_all().await;
     assert_eq!(runs.load(Relaxed), 50);
 }
 
