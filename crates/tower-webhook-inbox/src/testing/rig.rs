@@ -218,17 +218,8 @@ impl<S: Storage> Rig<S> {
         self.inbox.prune(Some(name), Duration::ZERO, drop).await.unwrap()
     }
 
-    /// Checks call this while a worker starts, when a cluster may be electing the new queue's leader.
     pub(super) async fn stats(&self, name: &str) -> Stats {
-        let start = tokio::time::Instant::now();
-        let all = loop {
-            match self.inbox.stats().await {
-                Err(error) if !error.is_permanent() && start.elapsed().as_secs() < 20 => {
-                    tick().await
-                }
-                all => break all.unwrap(),
-            }
-        };
+        let all = self.inbox.stats().await.unwrap();
         all.into_iter().find(|stats| stats.name == name).unwrap_or_default()
     }
 

@@ -28,7 +28,7 @@ use self::api::{Api, retry_during_election};
 use self::clock::Clock;
 use self::document::{Document, Seen};
 use self::names::{Stream, partition_of};
-use self::streams::{Kind, Streams};
+use self::streams::{Kind, Streams, least_replicas};
 use self::url::Url;
 use crate::{Error, try_all_of};
 
@@ -41,6 +41,8 @@ pub(crate) struct Cluster {
     pub(crate) retention: Duration,
     /// In bytes, for all partitions together.
     pub(crate) max_backlog: Option<u64>,
+    /// Whether each stream, and so each consumer, is on several servers.
+    pub(crate) is_replicated: bool,
     name: String,
     key_partitions: u64,
     partitions: AtomicU64,
@@ -66,8 +68,10 @@ struct Layout {
 impl Cluster {
     pub(crate) async fn connect(url: &str, purpose: Purpose) -> Result<Arc<Self>, Error> {
         let url = Url::parse(url)?;
+        let api = Api(connect::connect(&url).await?);
         let mut cluster = Self {
-            api: Api(connect::connect(&url).await?),
+            is_replicated: least_replicas(&api, &url) > 1,
+            api,
             retention: Duration::ZERO,
             max_backlog: url.max_backlog,
             name: url.name.clone().unwrap_or_else(|| "webhook".into()),

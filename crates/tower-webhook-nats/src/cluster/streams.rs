@@ -52,7 +52,6 @@ impl Streams<'_> {
     }
 
     fn wanted(&self, kind: Kind, stream: &Stream) -> Value {
-        let is_cluster = self.api.0.server_info().cluster.is_some_and(|name| !name.is_empty());
         let max_age = match kind {
             Kind::Keys => self.url.retention.unwrap_or(DEFAULT_RETENTION) + MARGIN,
             Kind::Settings | Kind::Jobs => Duration::ZERO,
@@ -63,7 +62,7 @@ impl Streams<'_> {
             "storage": "file",
             "retention": if kind == Kind::Jobs { "workqueue" } else { "limits" },
             "discard": "new",
-            "num_replicas": self.url.replicas.unwrap_or(if is_cluster { 3 } else { 1 }),
+            "num_replicas": least_replicas(self.api, self.url),
             "max_age": max_age.as_nanos() as u64,
             "duplicate_window": DUPLICATE_WINDOW.as_nanos() as u64,
         })
@@ -154,6 +153,12 @@ impl Streams<'_> {
         }
         Ok(())
     }
+}
+
+/// How many servers must hold each stream.
+pub(super) fn least_replicas(api: &Api, url: &Url) -> u64 {
+    let is_cluster = api.0.server_info().cluster.is_some_and(|name| !name.is_empty());
+    url.replicas.unwrap_or(if is_cluster { 3 } else { 1 })
 }
 
 pub(super) async fn find(api: &Api, stream: &Stream) -> Result<Value, Error> {

@@ -9,7 +9,7 @@ use futures_util::StreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tower_webhook::internal::{Causes, lock};
 
 use super::message::JobMessage;
@@ -33,6 +33,9 @@ pub(crate) const LONGEST_SLEEP: Duration = Duration::from_mins(10);
 /// 2.9 drops an expired pull in silence, and forgets the job that it was about to deliver again.
 const ASK_WHY_AFTER: Duration = Duration::from_millis(100);
 const MOST_SILENCES: u32 = 10;
+const ASK_LEADER_EVERY: Duration = Duration::from_millis(50);
+/// How often a pull that nobody listens for is sent again.
+const MOST_UNHEARD: u32 = 10;
 const PROBE_EVERY: Duration = Duration::from_millis(250);
 /// For a delivery's subjects, which count towards a pull's bytes.
 const ENVELOPE: usize = 4096;
@@ -129,9 +132,11 @@ impl Consumers {
         let (subject, inbox) =
             (format!("$JS.API.CONSUMER.MSG.NEXT.{}", self.path(queue)), client.new_inbox());
         let mut messages = client.subscribe(inbox.clone()).await.map_err(|_| silence())?;
-        let asked = client.publish_with_reply(subject, inbox, request.to_string().into());
-        asked.await.map_err(|_| silence())?;
-        let mut silences = 0;
+        let ask = || {
+            client.publish_with_reply(subject.clone(), inbox.clone(), request.to_string().into())
+        };
+        ask().await.map_err(|_| silence())?;
+        let (mut silences, mut unheard) = (0, 0);
         while deliveries.len() < jobs {
             let message = match timeout(ASK_WHY_AFTER, messages.next()).await {
                 Ok(message) => message.ok_or_else(silence)?,
@@ -149,16 +154,19 @@ impl Consumers {
             };
             silences = 0;
             match message.status {
-                Some(StatusCode::NO_RESPONDERS) => return Err(self.why_silent(queue).await),
+                // A new leader listens for pulls a moment after it is elected.
+                Some(StatusCode::NO_RESPONDERS) if unheard < MOST_UNHEARD => {
+                    unheard += 1;
+                    self.info(queue).await?;
+                    sleep(ASK_LEADER_EVERY).await;
+                    ask().await.map_err(|_| silence())?;
+                }
+                Some(StatusCode::NO_RESPONDERS) => return Err(leaderless()),
                 Some(_) => break,
                 None => deliveries.push(delivery(queue, message)?),
             }
         }
         Ok(())
-    }
-
-    async fn why_silent(&self, queue: &Queue) -> Error {
-        self.info(queue).await.err().unwrap_or_else(leaderless)
     }
 
     /// Removes the job from its stream. If this is lost, the job's next delivery does it.
@@ -242,9 +250,22 @@ impl Consumers {
         Ok(())
     }
 
+    /// Servers answer for a new consumer until they hear of its first leader, and may be quicker than it.
     async fn info(&self, queue: &Queue) -> Result<Progress, Error> {
-        let call = format!("CONSUMER.INFO.{}", self.path(queue));
-        self.cluster.api.call::<Progress>(&call, json!({})).await?.led()
+        let (call, start) = (format!("CONSUMER.INFO.{}", self.path(queue)), Instant::now());
+        loop {
+            match self.led(self.cluster.api.call(&call, json!({})).await?) {
+                Err(_) if start.elapsed() < TIMEOUT => sleep(ASK_LEADER_EVERY).await,
+                info => return info,
+            }
+        }
+    }
+
+    /// Any answer but the leader's is a guess. One from a server that has not started the consumer
+    /// yet names no cluster, and says that nothing was delivered.
+    fn led(&self, info: Progress) -> Result<Progress, Error> {
+        let is_unstarted = self.cluster.is_replicated && info.cluster.is_null();
+        if is_unstarted || is_leaderless(&info.cluster) { Err(leaderless()) } else { Ok(info) }
     }
 
     async fn ensure(&self, queue: &Queue) -> Result<(), Error> {
@@ -269,7 +290,7 @@ impl Consumers {
     async fn create(&self, queue: &Queue) -> Result<Progress, Error> {
         let body = json!({ "stream_name": queue.stream(&self.cluster).name, "config": self.config(queue) });
         let call = format!("CONSUMER.DURABLE.CREATE.{}", self.path(queue));
-        self.cluster.api.call::<Progress>(&call, body).await?.led()
+        self.led(self.cluster.api.call(&call, body).await?)
     }
 
     async fn find_or_create(&self, queue: &Queue) -> Result<(), Error> {
@@ -329,13 +350,6 @@ async fn probe(consumers: Weak<Consumers>, queue: Queue) {
         }
         drop(consumers);
         sleep(PROBE_EVERY).await;
-    }
-}
-
-impl Progress {
-    /// Without a leader, the answer is a follower's guess.
-    fn led(self) -> Result<Self, Error> {
-        if is_leaderless(&self.cluster) { Err(leaderless()) } else { Ok(self) }
     }
 }
 

@@ -2,16 +2,12 @@
 
 use std::future::pending;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde_json::json;
 use test_support::{Nats, eventually};
-use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tower_webhook::store::Enqueued::{Duplicate, Stored};
-use tower_webhook_nats::Job;
 use tower_webhook_nats::operator::Filter;
 
 use crate::{NAME, event, inbox, messages, work};
@@ -33,23 +29,21 @@ async fn replicas_that_start_together_spread_their_events_over_three_nodes() {
     let send = async |id: usize| replicas[id % 4].enqueue(NAME, &event(id / 2)).await.unwrap();
     let answers = join_all((0..100).map(send)).await;
     assert_eq!(answers.into_iter().filter(|answer| *answer == Stored).count(), 50);
+    let worked = join_all(replicas.iter().map(|inbox| work(inbox, NAME))).await;
+    assert_eq!(worked.concat().len(), 50);
+}
 
-    // Unlike `run_until_idle`, `run` waits out a new consumer's election.
-    let runs = Arc::new(AtomicUsize::new(0));
-    let (stop, mut workers) = (watch::Sender::new(()), JoinSet::new());
-    for inbox in replicas {
-        let runs = runs.clone();
-        let worker = inbox.worker().handle(NAME, move |_: Job| {
-            runs.fetch_add(1, Relaxed);
-            async { Ok(()) }
-        });
-        let mut stopped = stop.subscribe();
-        workers.spawn(worker.run(async move { stopped.changed().await }));
+#[tokio::test(flavor = "multi_thread")]
+async fn replicas_can_work_and_count_while_a_new_consumer_elects_its_leader() {
+    let cluster = Nats::start_cluster(3).await;
+    let replicas = join_all((0..4).map(|_| inbox(&cluster, ""))).await;
+    for round in 0..10 {
+        let name = format!("endpoint-{round}");
+        assert_eq!(replicas[0].enqueue(&name, &event(round)).await.unwrap(), Stored);
+        let working = join_all(replicas.iter().map(|inbox| work(inbox, &name)));
+        let counting = join_all(replicas.iter().map(async |inbox| inbox.stats().await.unwrap()));
+        assert_eq!(tokio::join!(working, counting).0.concat().len(), 1);
     }
-    eventually("all are done", async || messages(&cluster, "shop_jobs_0").await == 0).await;
-    drop(stop);
-    workers.join_all().await;
-    assert_eq!(runs.load(Relaxed), 50);
 }
 
 #[tokio::test(flavor = "multi_thread")]
