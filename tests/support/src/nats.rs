@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::time::timeout;
 
 use crate::{Process, eventually, free_port, server_directory};
 
@@ -28,6 +29,17 @@ impl Nats {
 
     /// Starts a cluster, and waits until it can hold a stream on all of its nodes.
     pub async fn start_cluster(nodes: usize) -> Self {
+        // Of 2.10 servers that start together, one sometimes never hears of the first leader.
+        for _ in 0..4 {
+            let cluster = Self::start_nodes(nodes).await;
+            if timeout(Duration::from_secs(20), cluster.until_formed()).await.is_ok() {
+                return cluster;
+            }
+        }
+        panic!("the servers do not form a cluster");
+    }
+
+    async fn start_nodes(nodes: usize) -> Self {
         let ports: Vec<_> = (0..nodes).map(|_| free_port()).collect();
         let routes: Vec<_> = ports.iter().map(|port| format!("nats://127.0.0.1:{port}")).collect();
         let node = |(index, port)| {
@@ -38,12 +50,15 @@ impl Nats {
         for index in 0..nodes {
             cluster.resume(index).await;
         }
-        let probe = json!({ "name": "probe", "num_replicas": nodes.min(5) });
+        cluster
+    }
+
+    async fn until_formed(&self) {
+        let probe = json!({ "name": "probe", "num_replicas": self.nodes.len().min(5) });
         eventually("the cluster is ready", async || {
-            cluster.ask("STREAM.CREATE.probe", &probe).await["config"].is_object()
+            self.ask("STREAM.CREATE.probe", &probe).await["config"].is_object()
         })
         .await;
-        cluster
     }
 
     /// It lists every node.
@@ -67,7 +82,7 @@ impl Nats {
     pub async fn ask(&self, call: &str, body: &Value) -> Value {
         let client = self.client().await;
         let request = client.request(format!("$JS.API.{call}"), body.to_string().into());
-        match tokio::time::timeout(Duration::from_secs(2), request).await {
+        match timeout(Duration::from_secs(2), request).await {
             Ok(Ok(reply)) => serde_json::from_slice(&reply.payload).unwrap(),
             _ => Value::Null,
         }
