@@ -1,11 +1,27 @@
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use tempfile::TempDir;
 
 use crate::process::server_directory_in;
 use crate::{free_port, quick_directory, server_command, server_directory};
+
+/// A new cluster's `data` folder as a tar archive, since `initdb` takes a second each time.
+static NEW_CLUSTER: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let directory = quick_directory();
+    run(Postgres::program("initdb")
+        .args([
+            "--username=postgres",
+            "--auth=trust",
+            "--encoding=UTF8",
+            "--no-locale",
+            "--no-sync",
+        ])
+        .arg(directory.path().join("data")));
+    run(Command::new("tar").args(["--create", "--file=-", "data"]).current_dir(&directory))
+});
 
 /// A PostgreSQL cluster of its own, removed when dropped. Its user `postgres` needs no password.
 pub struct Postgres {
@@ -26,15 +42,11 @@ impl Postgres {
 
     fn start_in(directory: TempDir, settings: &[&str]) -> Self {
         let cluster = Self { directory, port: free_port() };
-        run(Self::program("initdb")
-            .args([
-                "--username=postgres",
-                "--auth=trust",
-                "--encoding=UTF8",
-                "--no-locale",
-                "--no-sync",
-            ])
-            .arg(cluster.data()));
+        let mut tar = server_command("tar");
+        tar.args(["--extract", "--file=-", "--directory"]).arg(cluster.directory.path());
+        let mut tar = tar.stdin(Stdio::piped()).spawn().unwrap();
+        tar.stdin.take().unwrap().write_all(&NEW_CLUSTER).unwrap();
+        assert!(tar.wait().unwrap().success(), "could not unpack a new cluster");
         cluster.configure(&["listen_addresses = '127.0.0.1'", "unix_socket_directories = ''"]);
         cluster.configure(&[&format!("port = {}", cluster.port), "max_connections = 300"]);
         cluster.configure(settings);
@@ -115,11 +127,13 @@ impl Drop for Postgres {
     }
 }
 
-pub(crate) fn run(command: &mut Command) {
+/// Gives what it printed.
+pub(crate) fn run(command: &mut Command) -> Vec<u8> {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     assert!(
         output.status.success(),
         "{command:?} failed: {}",
         String::from_utf8_lossy(&output.stderr)
     );
+    output.stdout
 }
