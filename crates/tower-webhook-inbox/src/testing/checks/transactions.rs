@@ -98,10 +98,15 @@ pub(super) async fn an_attempt_that_was_taken_over_commits_nothing<S: Storage>(r
     let worker = Running::start(worker.lease(LONG));
     gate.until_seen(1).await;
     let lease = lock(&lease).unwrap();
-    rig.backend.renew(&[lease], Duration::from_millis(1)).await.unwrap();
     rig.inbox.pause(NAME).await.unwrap();
     let stopped = worker.stop();
-    rig.recover(1).await;
+    rig.backend.renew(&[lease], Duration::from_millis(1)).await.unwrap();
+    // The worker looks for lost leases as it starts, so it may be the one to take this one back.
+    eventually("the lease is taken back", async || {
+        rig.backend.recover(&[NAME], MOST_CRASHES).await.unwrap();
+        rig.status("1").await == Status::Pending
+    })
+    .await;
     rig.inbox.resume(NAME).await.unwrap();
     let successor = rig.next().await;
 
