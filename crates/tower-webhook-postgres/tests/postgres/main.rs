@@ -2,6 +2,7 @@
 
 mod conformance;
 mod connections;
+mod crashes;
 mod follow_ups;
 mod inline;
 mod metrics;

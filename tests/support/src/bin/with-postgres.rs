@@ -17,7 +17,8 @@ async fn main() -> std::io::Result<ExitCode> {
     // Caught, so that the cluster is still removed.
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let postgres = Postgres::start_in_memory(&["fsync = off"]);
+    // Each test leaves a database behind, which autovacuum would visit every minute.
+    let postgres = Postgres::start_in_memory(&["fsync = off", "autovacuum = off"]);
     let pooler = if is_hardened { Some(PgBouncer::start(&postgres).await) } else { None };
     let mut command = Command::new(program);
     // `cargo run` sets these. Some build scripts watch them, so a nested Cargo would rebuild each time.
