@@ -22,16 +22,14 @@ impl PgBouncer {
 
     /// Creates the role, and starts `pgbouncer`.
     pub async fn start(postgres: &Postgres) -> Self {
-        let admin = connect(&postgres.url()).await;
-        let create = format!("CREATE ROLE {} LOGIN PASSWORD '{}'", Self::ROLE, Self::PASSWORD);
-        admin.batch_execute(&create).await.unwrap();
-        // Given the password itself, PgBouncer would hash it again at each login.
-        let find = "SELECT rolpassword FROM pg_authid WHERE rolname = $1";
-        let secret: String = admin.query_one(find, &[&Self::ROLE]).await.unwrap().get(0);
+        let create = format!("CREATE ROLE {} LOGIN", Self::ROLE);
+        connect(&postgres.url()).await.batch_execute(&create).await.unwrap();
 
         let (directory, ca, port) = (server_directory(), PrivateCa::generate(), free_port());
         let identity = ca.issue(&["localhost"]);
         let [users, settings] = ["users", "pgbouncer.ini"].map(|name| directory.path().join(name));
+        // Given the password itself, PgBouncer would hash it again at each login.
+        let secret = postgres_protocol::password::scram_sha_256(Self::PASSWORD.as_bytes());
         std::fs::write(&users, format!("{:?} {secret:?}\n", Self::ROLE)).unwrap();
         let lines = [
             "[databases]",
